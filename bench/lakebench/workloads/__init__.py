@@ -1,0 +1,19 @@
+"""Each workload times Lakewire, checks its answers, then times the peers while Lakewire is stopped."""
+
+from collections.abc import Callable, Iterator
+
+from lakebench.context import Bench
+from lakebench.measure import Result
+from lakebench.workloads import commits, export, ingest, merge, queries, small_query, small_refresh, unpivot
+
+WORKLOADS: dict[str, Callable[[Bench], Iterator[Result]]] = {
+    "dashboard": queries.dashboard,
+    "tpch": queries.tpch,
+    "ingest": ingest.run,
+    "unpivot": unpivot.run,
+    "merge": merge.run,
+    "commits": commits.run,
+    "export": export.run,
+    "small-query": small_query.run,
+    "small-refresh": small_refresh.run,
+}
