@@ -1,0 +1,31 @@
+//! What a warehouse knows that its Delta logs cannot hold: names, definitions, passwords, refresh history and
+//! the commit journal.
+//!
+//! A [`Catalog`] is an immutable value that is cheap to copy and change. A [`Store`] keeps it in SQLite.
+//! This crate knows nothing of Arrow, Delta or SQL: definitions are text.
+
+mod catalog;
+mod history;
+mod journal;
+mod object;
+mod store;
+
+pub use catalog::Catalog;
+pub use history::{Refresh, StepRun};
+pub use journal::{Commit, LogEntry, ObjectChange};
+pub use object::{
+    Constraint, Dataflow, Id, Kind, Object, Origin, Relation, Rule, Schema, Storage, Table, View, ViewSource,
+};
+pub use store::Store;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("could not access the catalog: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("the catalog holds a damaged record: {0}")]
+    Damaged(#[from] serde_json::Error),
+    #[error("the catalog has format {found}, which needs a newer Lakewire; this one reads up to format {supported}")]
+    NewerFormat { found: u32, supported: u32 },
+}

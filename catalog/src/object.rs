@@ -1,0 +1,198 @@
+//! The things that have names: schemas, tables, views and dataflows.
+//!
+//! They are stored as JSON, so a renamed field or a new one without a default needs a migration.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Stable and never reused. Ids start where PostgreSQL's user OIDs do, so that they can serve as OIDs.
+pub type Id = u32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Object {
+    Schema(Schema),
+    Relation(Relation),
+    Dataflow(Dataflow),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schema {
+    pub id: Id,
+    pub name: String,
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Relation {
+    pub id: Id,
+    pub schema: String,
+    pub name: String,
+    pub comment: Option<String>,
+    pub column_comments: BTreeMap<String, String>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Kind {
+    Table(Table),
+    View(View),
+}
+
+/// A table's columns and rows are in its Delta log; this is the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub storage: Storage,
+    pub constraints: Vec<Constraint>,
+    /// The SQL of each column's default.
+    pub defaults: BTreeMap<String, String>,
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Storage {
+    /// A folder among the warehouse's tables, which goes when the table does.
+    Owned {
+        folder: String,
+    },
+    /// Someone else's Delta table, at the path as the user wrote it.
+    External {
+        path: String,
+    },
+    Temporary,
+}
+
+/// Marks a table that a dataflow made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// `None` once the dataflow is dropped, when another may adopt the table.
+    pub dataflow: Option<String>,
+    pub replaces: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Constraint {
+    pub name: String,
+    pub rule: Rule,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Rule {
+    Key { columns: Vec<String>, primary: bool, enforced: bool },
+    ForeignKey { columns: Vec<String>, table: Id, referenced: Vec<String> },
+    Check { sql: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub sql: String,
+    pub columns: Vec<String>,
+    pub sources: Vec<ViewSource>,
+}
+
+/// What a name in a view's text meant when the view was made, so that renames do not change its meaning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ViewSource {
+    pub written: String,
+    pub relation: Id,
+    /// Each column's name as the view saw it, and its name today.
+    pub columns: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dataflow {
+    pub id: Id,
+    pub name: String,
+    pub definition: String,
+    pub search_path: Vec<String>,
+    pub materialized_view: bool,
+    pub reads: Vec<Id>,
+    pub writes: Vec<Id>,
+    /// Each step's inputs at its last run.
+    pub fingerprints: BTreeMap<String, String>,
+}
+
+impl Object {
+    pub fn id(&self) -> Id {
+        match self {
+            Self::Schema(schema) => schema.id,
+            Self::Relation(relation) => relation.id,
+            Self::Dataflow(dataflow) => dataflow.id,
+        }
+    }
+
+    /// As an error message names it: `relation "gold.sales"`.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Schema(schema) => format!("schema \"{}\"", schema.name),
+            Self::Relation(relation) => format!("relation \"{}\"", relation.qualified()),
+            Self::Dataflow(dataflow) => format!("dataflow \"{}\"", dataflow.name),
+        }
+    }
+}
+
+impl Relation {
+    pub fn as_table(&self) -> Option<&Table> {
+        match &self.kind {
+            Kind::Table(table) => Some(table),
+            Kind::View(_) => None,
+        }
+    }
+
+    pub fn as_view(&self) -> Option<&View> {
+        match &self.kind {
+            Kind::View(view) => Some(view),
+            Kind::Table(_) => None,
+        }
+    }
+
+    pub fn qualified(&self) -> String {
+        format!("{}.{}", self.schema, self.name)
+    }
+
+    /// The relations that a view reads, or that a table's foreign keys point at.
+    pub fn references(&self) -> Vec<Id> {
+        match &self.kind {
+            Kind::View(view) => view.sources.iter().map(|source| source.relation).collect(),
+            Kind::Table(table) => table
+                .constraints
+                .iter()
+                .filter_map(|constraint| match constraint.rule {
+                    Rule::ForeignKey { table, .. } => Some(table),
+                    Rule::Key { .. } | Rule::Check { .. } => None,
+                })
+                .collect(),
+        }
+    }
+}
+
+impl Dataflow {
+    /// The statement that creates it.
+    pub fn statement(&self) -> String {
+        format!("CREATE OR REPLACE {}", self.definition)
+    }
+}
+
+impl Table {
+    pub fn new(storage: Storage) -> Self {
+        Self { storage, constraints: Vec::new(), defaults: BTreeMap::new(), origin: None }
+    }
+}
+
+impl From<Schema> for Object {
+    fn from(schema: Schema) -> Self {
+        Self::Schema(schema)
+    }
+}
+
+impl From<Relation> for Object {
+    fn from(relation: Relation) -> Self {
+        Self::Relation(relation)
+    }
+}
+
+impl From<Dataflow> for Object {
+    fn from(dataflow: Dataflow) -> Self {
+        Self::Dataflow(dataflow)
+    }
+}

@@ -1,0 +1,121 @@
+//! Commands and flags. Each flag has a `LAKEWIRE_*` variable, and the comments here are the help text.
+
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::session::Config;
+
+#[derive(Parser)]
+#[command(name = "lakewire", version, about)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// How logs are written to stderr. LAKEWIRE_LOG sets their level, as in lakewire=debug
+    #[arg(long, global = true, env = "LAKEWIRE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Serve a warehouse to Postgres clients
+    #[command(after_help = "LAKEWIRE_PASSWORD sets the password of the role admin. Without it, the first start \
+                            generates one and prints it.")]
+    Serve(ServeArgs),
+    /// Run SQL, on a warehouse or on a running server, and stop at the first error
+    Run(RunArgs),
+    /// Give the role admin a new password, and print it
+    ResetPassword(ResetPasswordArgs),
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    #[command(flatten)]
+    pub engine: EngineArgs,
+
+    /// The address to listen on
+    #[arg(long, env = "LAKEWIRE_HOST", default_value = "127.0.0.1")]
+    pub host: String,
+
+    /// The port for Postgres clients; 0 picks a free one
+    #[arg(long, env = "LAKEWIRE_PORT", default_value_t = DEFAULT_PORT)]
+    pub port: u16,
+
+    /// The port for HTTP; 0 picks a free one
+    #[arg(long, env = "LAKEWIRE_HTTP_PORT", value_name = "PORT", default_value_t = 5440)]
+    pub http_port: u16,
+
+    /// Load a small bronze, silver and gold example; safe to repeat
+    #[arg(long, env = "LAKEWIRE_DEMO", value_parser = BoolishValueParser::new())]
+    pub demo: bool,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub engine: EngineArgs,
+
+    /// Run on this server, as in postgresql://admin@127.0.0.1:5439/lakehouse. The password comes from the URL,
+    /// LAKEWIRE_PASSWORD or PGPASSWORD
+    #[arg(long, env = "LAKEWIRE_URL", hide_env_values = true)]
+    pub url: Option<String>,
+
+    /// How results are printed
+    #[arg(long, env = "LAKEWIRE_FORMAT", default_value = "table")]
+    pub format: Format,
+
+    /// SQL to run; may be repeated, and mixed with files
+    #[arg(short = 'c', long = "command", env = "LAKEWIRE_COMMAND", value_name = "SQL", allow_hyphen_values = true)]
+    pub commands: Vec<String>,
+
+    /// Files of SQL to run. With no file and no -c, SQL is read from stdin
+    #[arg(value_name = "FILE.sql")]
+    pub scripts: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ResetPasswordArgs {
+    /// The folder that holds the catalog and the tables
+    #[arg(long, env = "LAKEWIRE_WAREHOUSE", value_name = "DIR", default_value = DEFAULT_WAREHOUSE)]
+    pub warehouse: PathBuf,
+}
+
+#[derive(Args)]
+pub struct EngineArgs {
+    /// The folder that holds the catalog and the tables; made if it is missing
+    #[arg(long, env = "LAKEWIRE_WAREHOUSE", value_name = "DIR", default_value = DEFAULT_WAREHOUSE)]
+    warehouse: PathBuf,
+
+    /// The one folder whose files SQL may read
+    #[arg(long, env = "LAKEWIRE_FILES", value_name = "DIR", default_value = ".")]
+    files: PathBuf,
+
+    /// Memory for queries and caches together, as in 4GiB [default: a share of the machine's]
+    #[arg(long, env = "LAKEWIRE_MEMORY_LIMIT", value_name = "SIZE")]
+    memory_limit: Option<ByteSize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+pub const DEFAULT_PORT: u16 = 5439;
+const DEFAULT_WAREHOUSE: &str = "./warehouse";
+
+impl From<EngineArgs> for Config {
+    fn from(EngineArgs { warehouse, files, memory_limit }: EngineArgs) -> Self {
+        Self { warehouse, files, memory_limit: memory_limit.map(|size| size.as_u64()) }
+    }
+}

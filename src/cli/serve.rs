@@ -1,0 +1,80 @@
+//! `lakewire serve`: start-up and shutdown.
+//!
+//! A start that cannot have its ports creates nothing, and the addresses are printed only once they answer.
+
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+
+use super::args::ServeArgs;
+use super::link::Link;
+use super::{ADMIN, interruption, open_warehouse, password, print};
+use crate::error::{Error, Result, SqlState};
+use crate::session::DATABASE;
+use crate::{console, wire};
+
+const DEMO: &str = include_str!("demo.sql");
+const DEMO_QUERY: &str = "SELECT * FROM gold.demo_sales_by_region ORDER BY revenue DESC;";
+
+pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
+    let postgres = bind(&args.host, args.port, "--port").await?;
+    let http = bind(&args.host, args.http_port, "--http-port").await?;
+    let (postgres_address, http_address) = (postgres.local_addr()?, http.local_addr()?);
+    if !postgres_address.ip().is_loopback() {
+        tracing::warn!(address = %postgres_address, "listening beyond this machine, and traffic is not encrypted");
+    }
+
+    let interrupted = interruption()?;
+    let warehouse = open_warehouse(args.engine.into(), queries).await?;
+    let server = wire::Server::new(Arc::clone(&warehouse), queries.clone());
+    let serving = async {
+        password::ensure(&warehouse)?;
+        if args.demo {
+            load_demo(&server).await.map_err(|error| error.within("could not load the demo"))?;
+        }
+        {
+            let _on_query_runtime = queries.enter();
+            warehouse.start_maintenance();
+        }
+        print::announce(&greeting(postgres_address, http_address, args.demo));
+        tokio::join!(server.listen(postgres), console::serve(http)).1
+    };
+    let result = tokio::select! {
+        result = serving => result,
+        () = interrupted => Ok(()),
+    };
+    tracing::info!("shutting down");
+    server.shut_down().await;
+    result
+}
+
+async fn bind(host: &str, port: u16, flag: &str) -> Result<TcpListener> {
+    TcpListener::bind((host, port)).await.map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => Error::new(SqlState::OBJECT_IN_USE, format!("port {port} on {host} is already in use"))
+            .hint(format!("Stop the program that has it, or choose another with {flag}.")),
+        _ => Error::from(error).within(format!("could not listen on port {port} of {host}")),
+    })
+}
+
+async fn load_demo(server: &Arc<wire::Server>) -> Result<()> {
+    let mut link = Link::local(server).await?;
+    link.send(DEMO).await?;
+    link.wait_until_ready().await
+}
+
+fn greeting(postgres: SocketAddr, http: SocketAddr, demo: bool) -> String {
+    let (version, postgres, http) = (env!("CARGO_PKG_VERSION"), reachable(postgres), reachable(http));
+    let suggestion = if demo { format!("  Try:      {DEMO_QUERY}\n") } else { String::new() };
+    format!(
+        "Lakewire {version} is ready.\n  Connect:  psql postgresql://{ADMIN}@{postgres}/{DATABASE}\n  \
+         Health:   http://{http}/health\n{suggestion}"
+    )
+}
+
+/// An address to connect to, which "every interface" is not.
+fn reachable(address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address }
+}

@@ -1,0 +1,253 @@
+//! Calls of scalar, aggregate and window functions.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::functions_aggregate::grouping::grouping_udaf;
+use datafusion::logical_expr::expr::{
+    AggregateFunction, NullTreatment, Unnest, WindowFunction, WindowFunctionDefinition, WindowFunctionParams,
+};
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, WindowFrame};
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments};
+
+use super::grouping::refuse_calls;
+use super::scope::Scope;
+use super::select::sorted;
+use super::select_list::parts;
+use super::table_function::element_type;
+use super::{Binder, refuse};
+use crate::error::{Error, Result, SqlState};
+use crate::query::semantics::{self, Semantics, Typed};
+use crate::sql::Name;
+
+/// What may stand in and around a call's parentheses, beside its arguments.
+#[derive(Default)]
+struct Modifiers {
+    distinct: bool,
+    filter: Option<Box<Expr>>,
+    order_by: Vec<SortExpr>,
+    null_treatment: Option<NullTreatment>,
+}
+
+impl Binder<'_> {
+    pub(super) fn function(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        self.reads.volatile |= semantics::is_stable_only(name);
+        self.semantics.function(name, args)
+    }
+
+    pub(super) fn call(&mut self, call: &ast::Function, scope: &Scope) -> Result<Typed> {
+        let name = match parts(&call.name).as_slice() {
+            [name] => name.text.clone(),
+            [schema, name] if schema.text == "pg_catalog" => name.text.clone(),
+            _ => {
+                return Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", call.name)));
+            }
+        };
+        refuse([(call.parameters != FunctionArguments::None, "a call with two argument lists")])?;
+        let (args, clauses) = match &call.args {
+            FunctionArguments::None => (&[][..], &[][..]),
+            FunctionArguments::List(list) => (list.args.as_slice(), list.clauses.as_slice()),
+            FunctionArguments::Subquery(query) if name == "array" => return self.array_subquery(query, scope),
+            FunctionArguments::Subquery(_) => return Err(Error::syntax("a subquery as an argument needs parentheses")),
+        };
+        let mut args = match args {
+            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" => Vec::new(),
+            _ => self.arguments(args, scope)?,
+        };
+        let modifiers = self.modifiers(call, clauses, scope)?;
+        if let [key] = call.within_group.as_slice() {
+            refuse([(!name.starts_with("percentile_") || key.options.asc == Some(false), "this use of WITHIN GROUP")])?;
+            args.insert(0, self.expr(&key.expr, scope)?);
+        }
+        refuse([(call.within_group.len() > 1, "WITHIN GROUP with several keys")])?;
+
+        if let Some(over) = &call.over {
+            return self.window_call(&name, args, modifiers, over, scope);
+        }
+        if Semantics::is_aggregate(&name) || name == "grouping" {
+            return self.aggregate_call(&name, args, &modifiers);
+        }
+        if modifiers.distinct || modifiers.filter.is_some() || !modifiers.order_by.is_empty() {
+            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("{name} is not an aggregate function")));
+        }
+        refuse([(modifiers.null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS without OVER")])?;
+        match args.as_slice() {
+            [array] if name == "unnest" => {
+                Ok(Typed::new(Expr::Unnest(Unnest::new(array.expr.clone())), element_type(array)?))
+            }
+            _ => self.function(&name, args),
+        }
+    }
+
+    pub(super) fn arguments(&mut self, args: &[FunctionArg], scope: &Scope) -> Result<Vec<Typed>> {
+        let argument = |arg: &FunctionArg| match arg {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => self.expr(expr, scope),
+            other => Err(Error::unsupported(format!("the argument {other}"))),
+        };
+        args.iter().map(argument).collect()
+    }
+
+    fn modifiers(
+        &mut self,
+        call: &ast::Function,
+        clauses: &[FunctionArgumentClause],
+        scope: &Scope,
+    ) -> Result<Modifiers> {
+        let mut modifiers = Modifiers { null_treatment: call.null_treatment.map(Into::into), ..Modifiers::default() };
+        if let FunctionArguments::List(list) = &call.args {
+            modifiers.distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
+        }
+        if let Some(filter) = &call.filter {
+            modifiers.filter = Some(Box::new(self.condition(filter, scope, "FILTER")?));
+        }
+        for clause in clauses {
+            match clause {
+                FunctionArgumentClause::OrderBy(keys) => modifiers.order_by = self.sort_keys(keys, scope)?,
+                FunctionArgumentClause::IgnoreOrRespectNulls(nulls) => modifiers.null_treatment = Some((*nulls).into()),
+                other => return Err(Error::unsupported(format!("{other} in a call"))),
+            }
+        }
+        Ok(modifiers)
+    }
+
+    fn sort_keys(&mut self, keys: &[ast::OrderByExpr], scope: &Scope) -> Result<Vec<SortExpr>> {
+        keys.iter().map(|key| sorted(self.expr(&key.expr, scope)?.settle().expr, key)).collect()
+    }
+
+    fn aggregate_call(&mut self, name: &str, args: Vec<Typed>, modifiers: &Modifiers) -> Result<Typed> {
+        refuse([(modifiers.null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS on an aggregate")])?;
+        let keys = modifiers.order_by.iter().map(|key| &key.expr);
+        let inputs: Vec<&Expr> =
+            args.iter().map(|arg| &arg.expr).chain(modifiers.filter.as_deref()).chain(keys).collect();
+        inputs.iter().try_for_each(|input| refuse_calls(input, "an aggregate function"))?;
+        let only_outer = inputs.iter().any(|e| e.contains_outer()) && !inputs.iter().any(|e| e.any_column_refs());
+        refuse([(only_outer, "an aggregate over only an enclosing query's columns")])?;
+        let build = |function: Arc<AggregateUDF>, args| {
+            let Modifiers { distinct, filter, order_by, .. } = modifiers;
+            Expr::AggregateFunction(AggregateFunction::new_udf(
+                function,
+                args,
+                *distinct,
+                filter.clone(),
+                order_by.clone(),
+                None,
+            ))
+        };
+        if name == "grouping" {
+            return Ok(Typed::new(
+                build(grouping_udaf(), args.into_iter().map(|arg| arg.expr).collect()),
+                DataType::Int32,
+            ));
+        }
+        self.semantics.aggregate(name, args, &build)
+    }
+
+    fn window_call(
+        &mut self,
+        name: &str,
+        args: Vec<Typed>,
+        modifiers: Modifiers,
+        over: &ast::WindowType,
+        scope: &Scope,
+    ) -> Result<Typed> {
+        let is_aggregate = Semantics::is_aggregate(name);
+        let skips_nulls = ["lag", "lead", "first_value", "last_value", "nth_value"].contains(&name);
+        refuse([
+            (modifiers.distinct, "DISTINCT in a window function"),
+            (!modifiers.order_by.is_empty(), "ORDER BY inside a window function"),
+            (modifiers.filter.is_some() && !is_aggregate, "FILTER on a window function that is no aggregate"),
+            (modifiers.null_treatment.is_some() && !skips_nulls, "IGNORE NULLS or RESPECT NULLS on this function"),
+        ])?;
+        let window = match over {
+            ast::WindowType::WindowSpec(window) => inherited(window.clone(), scope.windows)?,
+            ast::WindowType::NamedWindow(name) => named_window(name, scope.windows)?,
+        };
+        let partition_by: Vec<Expr> =
+            self.exprs(&window.partition_by, scope)?.into_iter().map(|key| key.settle().expr).collect();
+        let mut order_by = self.sort_keys(&window.order_by, scope)?;
+        let inputs = args.iter().map(|arg| &arg.expr).chain(&partition_by).chain(order_by.iter().map(|key| &key.expr));
+        if !datafusion::logical_expr::utils::find_window_exprs(inputs).is_empty() {
+            return Err(Error::new(SqlState::WINDOWING_ERROR, "window function calls cannot be nested"));
+        }
+        let window_frame = match window.window_frame {
+            Some(frame) => {
+                let frame = WindowFrame::try_from(self.with_constant_offsets(frame)?)?;
+                frame.regularize_order_bys(&mut order_by)?;
+                frame
+            }
+            None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
+        };
+        let Modifiers { filter, null_treatment, .. } = modifiers;
+        let params = WindowFunctionParams {
+            args: Vec::new(),
+            partition_by,
+            order_by,
+            window_frame,
+            filter,
+            null_treatment,
+            distinct: false,
+        };
+        let build = |fun: WindowFunctionDefinition, args| {
+            Expr::from(WindowFunction { fun, params: WindowFunctionParams { args, ..params.clone() } })
+        };
+        if is_aggregate {
+            self.semantics.aggregate(name, args, &|function, args| build(function.into(), args))
+        } else {
+            self.semantics.window(name, args, &|function, args| build(function.into(), args))
+        }
+    }
+
+    /// The engine reads only literals as the offsets of a frame.
+    fn with_constant_offsets(&mut self, mut frame: ast::WindowFrame) -> Result<ast::WindowFrame> {
+        for bound in std::iter::once(&mut frame.start_bound).chain(&mut frame.end_bound) {
+            if let ast::WindowFrameBound::Preceding(Some(offset)) | ast::WindowFrameBound::Following(Some(offset)) =
+                bound
+                && frame.units != ast::WindowFrameUnits::Range
+            {
+                let count = match self.evaluate(offset, Some(&DataType::Int64))? {
+                    ScalarValue::Int64(Some(count @ 0..)) => count,
+                    ScalarValue::Int64(None) if self.environment.is_describing() => 0,
+                    _ => {
+                        let message = "a frame offset must not be null or negative";
+                        return Err(Error::new(SqlState::INVALID_PRECEDING_OR_FOLLOWING_SIZE, message));
+                    }
+                };
+                **offset = ast::Expr::value(ast::Value::Number(count.to_string(), false));
+            }
+        }
+        Ok(frame)
+    }
+}
+
+fn named_window(name: &ast::Ident, defined: &[ast::NamedWindowDefinition]) -> Result<ast::WindowSpec> {
+    let name = Name::from(name);
+    let Some(index) = defined.iter().position(|window| Name::from(&window.0).text == name.text) else {
+        return Err(Error::new(SqlState::UNDEFINED_OBJECT, format!("window \"{name}\" does not exist")));
+    };
+    match &defined[index].1 {
+        ast::NamedWindowExpr::NamedWindow(other) => named_window(other, &defined[..index]),
+        ast::NamedWindowExpr::WindowSpec(window) => inherited(window.clone(), &defined[..index]),
+    }
+}
+
+/// A window may add an order and a frame to a named one, and change nothing else.
+fn inherited(mut window: ast::WindowSpec, defined: &[ast::NamedWindowDefinition]) -> Result<ast::WindowSpec> {
+    let Some(name) = window.window_name.take() else { return Ok(window) };
+    let base = named_window(&name, defined)?;
+    let reorders = !window.order_by.is_empty() && !base.order_by.is_empty();
+    if !window.partition_by.is_empty() || reorders || base.window_frame.is_some() {
+        return Err(Error::new(SqlState::WINDOWING_ERROR, format!("cannot override the clauses of window \"{name}\"")));
+    }
+    window.partition_by = base.partition_by;
+    window.order_by.extend(base.order_by);
+    Ok(window)
+}
+
+pub fn trim_function(side: Option<&ast::TrimWhereField>) -> &'static str {
+    match side {
+        Some(ast::TrimWhereField::Leading) => "ltrim",
+        Some(ast::TrimWhereField::Trailing) => "rtrim",
+        Some(ast::TrimWhereField::Both) | None => "btrim",
+    }
+}

@@ -1,0 +1,188 @@
+//! Builds a logical plan from syntax.
+//!
+//! Users' names live only in the binder's scopes. In the plan every column has a name of its own, such as
+//! `total#3`, so result names may repeat or differ only in case, and no rewrite can capture the wrong column.
+
+mod call;
+mod changes;
+mod decorrelate;
+mod expr;
+mod from;
+mod grouping;
+mod insert;
+mod pivot;
+mod predicate;
+mod query;
+mod scope;
+mod select;
+mod select_list;
+mod set_operation;
+mod subquery;
+mod summarize;
+mod table;
+mod table_function;
+mod target;
+mod unpivot;
+mod values;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::{Column as PlanColumn, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use lakewire_catalog::{Id, ViewSource};
+use sqlparser::ast;
+
+pub use self::changes::{Edits, RowChanges};
+use self::query::CommonTable;
+use self::scope::{Column, Output, Relation, Scope};
+pub use self::target::Target;
+use super::semantics::{Semantics, Typed};
+use super::{Environment, Query, plan};
+use crate::error::{Error, Result};
+use crate::lake::Transaction;
+
+pub struct Binder<'a> {
+    environment: &'a Environment,
+    semantics: &'a Semantics,
+    transaction: &'a Transaction,
+    /// WITH queries and earlier dataflow steps in scope, innermost last.
+    common_tables: Vec<CommonTable>,
+    /// The columns of each enclosing query, innermost last.
+    outer: Vec<Vec<Column>>,
+    /// What the names meant when each view being expanded was defined, innermost last.
+    views: Vec<Vec<ViewSource>>,
+    in_recursive_term: bool,
+    names_made: usize,
+    pub reads: Reads,
+}
+
+/// What a statement's result depends on.
+#[derive(Clone, Debug, Default)]
+pub struct Reads {
+    /// The relations that its own text names.
+    pub named: Vec<ViewSource>,
+    /// Those, and the relations behind its views.
+    pub relations: BTreeSet<Id>,
+    pub steps: BTreeSet<String>,
+    /// The state of each table (with its id), view and file. While these stay equal so does the result, unless it is
+    /// volatile.
+    pub fingerprints: BTreeSet<(Option<Id>, String)>,
+    pub volatile: bool,
+    pub folder: bool,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(environment: &'a Environment, transaction: &'a Transaction) -> Self {
+        Self {
+            environment,
+            semantics: &environment.semantics,
+            transaction,
+            common_tables: Vec::new(),
+            outer: Vec::new(),
+            views: Vec::new(),
+            in_recursive_term: false,
+            names_made: 0,
+            reads: Reads::default(),
+        }
+    }
+
+    pub fn bind(&mut self, query: &ast::Query) -> Result<Query> {
+        Ok(self.query(query)?.into_query())
+    }
+
+    /// Lets later queries read `result` by the step's name.
+    pub fn add_step(&mut self, name: &str, result: &Query) {
+        self.common_tables.push(CommonTable::step(name, Relation::from_query(result)));
+    }
+
+    /// The same rows under the names and types of `schema`.
+    pub fn retyped(&mut self, query: &Query, schema: &Schema) -> Result<Query> {
+        let column =
+            |field: &Arc<Field>| Column::new(field.name(), self.fresh_column(field.name()), field.data_type().clone());
+        let columns: Vec<Column> = schema.fields().iter().map(column).collect();
+        let plan = self.converted(Relation::from_query(query), &columns, "step")?;
+        Ok(Relation { plan, columns }.into_query())
+    }
+
+    /// The value of an expression that reads no column, as `data_type` if one is given.
+    pub fn evaluate(&mut self, expr: &ast::Expr, data_type: Option<&DataType>) -> Result<ScalarValue> {
+        let value = self.expr(expr, &Scope::of(&[]))?;
+        let value = match data_type {
+            Some(data_type) => self.semantics.convert(value, data_type)?,
+            None => value.settle(),
+        };
+        self.constant(value)
+    }
+
+    fn constant(&mut self, value: Typed) -> Result<ScalarValue> {
+        if let Expr::Literal(value, _) = value.expr {
+            return Ok(value);
+        }
+        if value.expr.any_column_refs() || value.expr.contains_outer() {
+            return Err(Error::unsupported("a column in place of a constant"));
+        }
+        grouping::refuse_calls(&value.expr, "a constant")?;
+        let row = self.select_outputs(plan::one_row(), vec![Output::new("value", value)])?;
+        self.first_column(&row.plan)?.pop().ok_or_else(|| Error::internal("a constant gave no row"))
+    }
+
+    /// Runs a plan whose result decides the shape of the one being built.
+    fn first_column(&self, plan: &LogicalPlan) -> Result<Vec<ScalarValue>> {
+        let batches = self.environment.wait(self.environment.engine.collect(plan))?;
+        let values = batches
+            .iter()
+            .flat_map(|batch| (0..batch.num_rows()).map(|row| ScalarValue::try_from_array(batch.column(0), row)));
+        Ok(values.collect::<Result<_, _>>()?)
+    }
+
+    fn fresh_name(&mut self, name: &str) -> String {
+        self.names_made += 1;
+        format!("{name}#{}", self.names_made)
+    }
+
+    fn fresh_column(&mut self, name: &str) -> PlanColumn {
+        PlanColumn::new_unqualified(self.fresh_name(name))
+    }
+
+    /// Computes `outputs` over `input`, each as a new column.
+    fn select_outputs(&mut self, input: LogicalPlan, mut outputs: Vec<Output>) -> Result<Relation> {
+        let mut columns = Vec::with_capacity(outputs.len());
+        for output in &mut outputs {
+            let untyped = output.value.is_untyped().then(|| output.value.clone());
+            output.value = output.value.clone().settle();
+            let id = self.fresh_column(&output.name);
+            columns.push(Column { untyped, ..Column::new(&output.name, id, output.value.data_type.clone()) });
+        }
+        let input = self.join_subqueries(input, outputs.iter_mut().map(|output| &mut output.value.expr))?;
+        let exprs =
+            outputs.into_iter().zip(&columns).map(|(output, column)| plan::named(output.value.expr, &column.id));
+        Ok(Relation { plan: plan::project(input, exprs)?, columns })
+    }
+
+    /// The same rows under new names in the plan, so that it can appear twice in one query.
+    fn renamed(&mut self, relation: Relation) -> Result<Relation> {
+        let outputs = relation.columns.iter().map(Column::output).collect();
+        self.select_outputs(relation.plan, outputs)
+    }
+}
+
+impl Relation {
+    fn from_query(query: &Query) -> Self {
+        let column = |(field, id): (&Arc<Field>, _)| Column::new(field.name(), id, field.data_type().clone());
+        let columns = query.schema.fields().iter().zip(query.plan.schema().columns()).map(column).collect();
+        Self { plan: query.plan.clone(), columns }
+    }
+
+    /// For a relation whose plan has exactly its columns.
+    fn into_query(self) -> Query {
+        let fields = self.columns.into_iter().map(|column| Field::new(column.name, column.data_type, true));
+        Query { plan: self.plan, schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())) }
+    }
+}
+
+/// Refuses the first clause that is present.
+fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
+    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, clause)| Err(Error::unsupported(clause)))
+}

@@ -1,0 +1,101 @@
+//! DataFusion, set up once for all clients: it optimizes and executes the plans that the binder builds.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::memory_pool::{GreedyMemoryPool, TrackConsumersPool};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::Optimizer;
+use datafusion::physical_plan::{self, ExecutionPlan};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
+
+use super::unpivot::UnpivotPlanner;
+use crate::error::Result;
+use crate::lake::Lake;
+use crate::source::Sources;
+
+/// The binder has already turned subqueries into joins, so these rules would find nothing to do.
+const IDLE_RULES: [&str; 4] =
+    ["rewrite_set_comparison", "decorrelate_predicate_subquery", "scalar_subquery_to_join", "decorrelate_lateral_join"];
+
+pub struct Engine {
+    pub lake: Arc<Lake>,
+    pub(super) sources: Sources,
+    pub(super) state: SessionState,
+    task_context: Arc<TaskContext>,
+}
+
+impl Engine {
+    pub fn new(lake: Arc<Lake>, memory_limit: usize) -> Result<Self> {
+        let pool = TrackConsumersPool::new(GreedyMemoryPool::new(memory_limit), NonZeroUsize::MIN);
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(pool))
+            .with_temp_file_path(lake.scratch_dir())
+            .build_arc()?;
+        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+        config.options_mut().execution.time_zone = Some("UTC".into());
+        config.options_mut().explain.physical_plan_only = true;
+        let mut rules = Optimizer::new().rules;
+        rules.retain(|rule| !IDLE_RULES.contains(&rule.name()));
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(runtime)
+            .with_optimizer_rules(rules)
+            .with_query_planner(Arc::new(Planner))
+            .build();
+        Ok(Self { lake, sources: Sources::default(), task_context: state.task_ctx(), state })
+    }
+
+    pub fn task_context(&self) -> Arc<TaskContext> {
+        self.task_context.clone()
+    }
+
+    pub async fn compile(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.state.create_physical_plan(plan).await?)
+    }
+
+    /// All rows as one stream, in the plan's order if it has one.
+    pub fn stream(&self, plan: Arc<dyn ExecutionPlan>) -> Result<SendableRecordBatchStream> {
+        Ok(physical_plan::execute_stream(plan, self.task_context())?)
+    }
+
+    /// One stream for each partition, for a consumer that works on all cores.
+    pub fn partitions(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<SendableRecordBatchStream>> {
+        Ok(physical_plan::execute_stream_partitioned(plan, self.task_context())?)
+    }
+
+    pub async fn collect(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
+        Ok(physical_plan::collect(self.compile(plan).await?, self.task_context()).await?)
+    }
+}
+
+/// The rows that an executed plan took from its tables and files.
+pub fn rows_read(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    match plan.children().as_slice() {
+        [] => plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
+        children => children.iter().map(|child| rows_read(child)).sum(),
+    }
+}
+
+#[derive(Debug)]
+struct Planner;
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(UnpivotPlanner)])
+            .create_physical_plan(plan, session)
+            .await
+    }
+}

@@ -1,0 +1,104 @@
+//! Everything around one statement that planning and running it depend on, except the transaction.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use async_trait::async_trait;
+use datafusion::common::ScalarValue;
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::semantics::Typed;
+use super::{Engine, Semantics};
+use crate::error::{Error, Result, SqlState};
+use crate::lake::Transaction;
+use crate::source::Inference;
+use crate::sql::TableName;
+
+/// The protocol counts parameters in 16 bits.
+const MAX_PARAMETERS: usize = u16::MAX as usize;
+
+#[derive(Clone)]
+pub struct Environment {
+    pub engine: Arc<Engine>,
+    pub system: Arc<dyn SystemTables>,
+    pub search_path: Arc<[String]>,
+    pub semantics: Arc<Semantics>,
+    pub parameters: Arc<Parameters>,
+    pub inference: Inference,
+    pub cancel: CancellationToken,
+    pub notify: Arc<dyn Fn(String) + Send + Sync>,
+}
+
+/// Tables that describe the warehouse itself.
+#[async_trait]
+pub trait SystemTables: Send + Sync {
+    async fn rows(&self, name: &TableName, transaction: &Transaction) -> Result<Option<RecordBatch>>;
+}
+
+impl Environment {
+    /// Runs `work` until it ends or the statement is canceled.
+    pub async fn cancelable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::canceled()))
+    }
+
+    /// Whether parameters are only stand-ins, with a type and no value.
+    pub(super) fn is_describing(&self) -> bool {
+        matches!(*self.parameters, Parameters::Unbound(_))
+    }
+
+    /// Lets the binder, which is synchronous, wait for I/O. Most look-ups are ready at once and cost no thread.
+    pub(super) fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = pin!(tokio::task::unconstrained(self.cancelable(work)));
+        (&mut work)
+            .now_or_never()
+            .unwrap_or_else(|| tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work)))
+    }
+}
+
+/// What `$1` and `$name` stand for.
+pub enum Parameters {
+    Values(Vec<ScalarValue>),
+    Named(HashMap<String, ScalarValue>),
+    /// The statement is only being described: each slot learns its type from where the parameter is used.
+    Unbound(Mutex<Vec<Arc<OnceLock<DataType>>>>),
+}
+
+impl Parameters {
+    pub fn unbound(declared: &[Option<DataType>]) -> Self {
+        let slot = |declared: &Option<DataType>| Arc::new(declared.clone().map_or_else(OnceLock::new, OnceLock::from));
+        Self::Unbound(Mutex::new(declared.iter().map(slot).collect()))
+    }
+
+    /// The types that describing found. A parameter that nothing constrains is text.
+    pub fn inferred_types(&self) -> Vec<DataType> {
+        let Self::Unbound(slots) = self else { return Vec::new() };
+        slots.lock().iter().map(|slot| slot.get().cloned().unwrap_or(crate::types::TEXT)).collect()
+    }
+
+    pub(super) fn get(&self, placeholder: &str) -> Result<Typed> {
+        let name = placeholder.trim_start_matches('$');
+        let index = name.parse::<usize>().ok().filter(|n| (1..=MAX_PARAMETERS).contains(n)).map(|n| n - 1);
+        let value = match (self, index) {
+            (Self::Named(values), _) => values.get(name).or_else(|| values.get(&name.to_lowercase())).cloned(),
+            (Self::Values(values), Some(index)) => values.get(index).cloned(),
+            (Self::Unbound(slots), Some(index)) => {
+                let mut slots = slots.lock();
+                let count = slots.len().max(index + 1);
+                slots.resize_with(count, Arc::default);
+                match slots[index].get() {
+                    Some(data_type) => Some(ScalarValue::try_from(data_type)?),
+                    None => return Ok(Typed::parameter(slots[index].clone())),
+                }
+            }
+            _ => None,
+        };
+        value
+            .map(Typed::literal)
+            .ok_or_else(|| Error::new(SqlState::UNDEFINED_PARAMETER, format!("there is no parameter {placeholder}")))
+    }
+}

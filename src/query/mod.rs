@@ -1,0 +1,21 @@
+//! Turns syntax into DataFusion plans that mean what PostgreSQL means, and runs them.
+//!
+//! `bind` resolves names and builds the plan, `semantics` types its expressions, and `engine` optimizes
+//! and executes it. Planning reads the catalog and files, and never writes.
+
+mod bind;
+mod engine;
+mod environment;
+pub mod names;
+mod plan;
+mod rows;
+mod semantics;
+mod spool;
+mod unpivot;
+
+pub use bind::{Binder, Edits, Reads, RowChanges, Target};
+pub use engine::{Engine, rows_read};
+pub use environment::{Environment, Parameters, SystemTables};
+pub use rows::Query;
+pub use semantics::Semantics;
+pub use spool::Spool;

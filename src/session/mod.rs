@@ -1,0 +1,191 @@
+//! One client: its settings and its transaction, and the running of its statements.
+//!
+//! A statement goes one way: bind (which never writes), execute, commit, and hand rows to the caller as a stream.
+
+mod cancel;
+mod copy;
+mod describe;
+mod run;
+mod settings;
+mod transaction;
+mod warehouse;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, SchemaRef};
+use bytes::Bytes;
+use datafusion::common::ScalarValue;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+pub use self::cancel::Canceller;
+use self::settings::Settings;
+use self::transaction::Block;
+pub use self::warehouse::{Config, Warehouse};
+use crate::error::{Error, Report, Result, SqlState};
+use crate::lake::{Temporary, Transaction};
+use crate::query::{Environment, Parameters, Semantics, names};
+use crate::source::Inference;
+use crate::sql::Statement;
+use crate::types::Zone;
+use crate::types::copy::CopyOptions;
+
+pub const DATABASE: &str = "lakehouse";
+
+/// How often a statement that is a transaction by itself is tried before a conflict is reported.
+const MAX_ATTEMPTS: u32 = 60;
+
+pub struct Session {
+    warehouse: Arc<Warehouse>,
+    user: String,
+    settings: Settings,
+    /// The settings as the client last heard of them.
+    reported: Option<Settings>,
+    temporary: Temporary,
+    block: Option<Block>,
+    canceller: Canceller,
+    events: mpsc::UnboundedSender<Event>,
+}
+
+/// What a statement tells its client while it runs.
+pub enum Event {
+    Notice {
+        warning: bool,
+        report: Report,
+    },
+    /// Send the data here: `Ok(None)` ends it, and an error abandons it.
+    CopyIn {
+        binary: bool,
+        columns: usize,
+        data: mpsc::Sender<Result<Option<Bytes>>>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Status {
+    Idle,
+    InTransaction,
+    Failed,
+}
+
+pub struct Description {
+    pub parameters: Vec<DataType>,
+    pub columns: Option<SchemaRef>,
+}
+
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub batches: BoxStream<'static, Result<RecordBatch>>,
+    /// None stands for `SELECT n`.
+    pub tag: Option<&'static str>,
+}
+
+pub enum Outcome {
+    Rows(Rows),
+    CopyOut(Rows, CopyOptions),
+    Done(String),
+}
+
+impl Outcome {
+    fn done(tag: &str) -> Self {
+        Self::Done(tag.into())
+    }
+
+    fn rows(rows: RecordBatch, tag: &'static str) -> Self {
+        Self::Rows(Rows { schema: rows.schema(), batches: futures::stream::iter([Ok(rows)]).boxed(), tag: Some(tag) })
+    }
+}
+
+impl Session {
+    /// Runs a statement. If it is the `last` of its implicit transaction it commits here, and if it is also the first
+    /// it is tried again after a conflict.
+    ///
+    /// Cancel it through the [`Canceller`]: a commit that has begun must be waited for.
+    pub async fn execute(&mut self, statement: &Statement, parameters: &[ScalarValue], last: bool) -> Result<Outcome> {
+        self.check_not_failed(statement)?;
+        let is_alone = last && self.block.is_none();
+        if let Some(outcome) = self.control(statement).await? {
+            return Ok(outcome);
+        }
+        let interrupt = self.canceller.watch(self.settings.statement_timeout());
+        let parameters = Arc::new(Parameters::Values(parameters.to_vec()));
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let outcome = match self.run(statement, &parameters, &interrupt).await {
+                Err(error) if error.report().replan && attempts < MAX_ATTEMPTS => continue,
+                outcome => outcome.map_err(|error| interrupt.explain(error))?,
+            };
+            let committed = if last { self.finish().await } else { Ok(()) };
+            match committed {
+                Err(error) if *error.code() == SqlState::T_R_SERIALIZATION_FAILURE && is_alone => {
+                    if attempts == MAX_ATTEMPTS || matches!(statement, Statement::CopyFrom { .. }) {
+                        return Err(error);
+                    }
+                    let pause = rand::random_range(0..1000 << attempts.min(8));
+                    tokio::time::sleep(Duration::from_micros(pause)).await;
+                }
+                committed => return committed.map(|()| outcome),
+            }
+        }
+    }
+
+    pub fn zone(&self) -> Zone {
+        self.settings.zone()
+    }
+
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    /// The settings that clients track: all of them at first, then those that have changed.
+    pub fn changed_parameters(&mut self) -> Vec<(&'static str, String)> {
+        let changed = self.settings.reportable_since(self.reported.as_ref());
+        self.reported = Some(self.settings.clone());
+        changed
+    }
+
+    fn warn(&self, warning: Error) {
+        // A client that has gone needs no warning.
+        let _ = self.events.send(Event::Notice { warning: true, report: warning.report().clone() });
+    }
+
+    fn environment(
+        &self,
+        transaction: &Transaction,
+        parameters: Arc<Parameters>,
+        inference: Inference,
+        cancel: CancellationToken,
+    ) -> Environment {
+        let search_path = self.settings.search_path();
+        let semantics = Semantics {
+            zone: self.zone(),
+            now_us: self.block.as_ref().map_or(0, Block::started_at_us),
+            user: self.user.clone(),
+            schema: names::current_schema(transaction.catalog(), &search_path),
+        };
+        // Describing plans the statement once more than running it does, and must not repeat its notices.
+        let wants_notices = self.settings.wants_notices() && !matches!(*parameters, Parameters::Unbound(_));
+        let events = wants_notices.then(|| self.events.clone());
+        let notify = move |message| {
+            if let Some(events) = &events {
+                let report = Error::new(SqlState::SUCCESSFUL_COMPLETION, message).report().clone();
+                let _ = events.send(Event::Notice { warning: false, report });
+            }
+        };
+        Environment {
+            engine: self.warehouse.engine.clone(),
+            system: self.warehouse.system.clone(),
+            search_path,
+            semantics: Arc::new(semantics),
+            parameters,
+            inference,
+            cancel,
+            notify: Arc::new(notify),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What all clients share: the lake and the query engine.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use lakewire_catalog::Store;
+use sysinfo::{MemoryRefreshKind, RefreshKind};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+
+use super::settings::Settings;
+use super::{Event, Session};
+use crate::error::Result;
+use crate::lake::Lake;
+use crate::query::Engine;
+use crate::system::System;
+
+pub struct Config {
+    pub warehouse: PathBuf,
+    pub files: PathBuf,
+    pub memory_limit: Option<u64>,
+}
+
+pub struct Warehouse {
+    pub(super) engine: Arc<Engine>,
+    pub(super) system: Arc<System>,
+}
+
+impl Warehouse {
+    pub async fn open(config: Config) -> Result<Arc<Self>> {
+        let lake = Lake::open(&config.warehouse, &config.files).await?;
+        let memory_limit = config.memory_limit.unwrap_or_else(default_memory_limit);
+        let engine = Arc::new(Engine::new(lake.clone(), usize::try_from(memory_limit).unwrap_or(usize::MAX))?);
+        Ok(Arc::new(Self { engine, system: Arc::new(System(lake)) }))
+    }
+
+    pub fn store(&self) -> &Store {
+        self.engine.lake.store()
+    }
+
+    pub fn start_maintenance(&self) {
+        self.engine.lake.start_maintenance(self.engine.task_context());
+    }
+
+    pub async fn close(&self) {
+        self.engine.lake.close().await;
+    }
+
+    pub fn connect(
+        self: &Arc<Self>,
+        user: &str,
+        startup: &[(String, String)],
+    ) -> Result<(Session, UnboundedReceiver<Event>)> {
+        let (events, receiver) = mpsc::unbounded_channel();
+        let session = Session {
+            warehouse: self.clone(),
+            user: user.into(),
+            settings: Settings::at_startup(user, startup)?,
+            reported: None,
+            temporary: Default::default(),
+            block: None,
+            canceller: Default::default(),
+            events,
+        };
+        Ok((session, receiver))
+    }
+}
+
+/// Half of the machine's or the container's memory, since the limit does not count buffers in flight.
+fn default_memory_limit() -> u64 {
+    let machine = sysinfo::System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    machine.cgroup_limits().map_or(machine.total_memory(), |limits| limits.total_memory) / 2
+}

@@ -1,0 +1,174 @@
+//! Settles the columns of a table from the surveys of its files and the `types` option.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringViewArray};
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+
+use super::date::Order;
+use super::evidence::{Doubt, Evidence, Habits, Reading};
+use super::settings::Settings;
+use super::survey::Survey;
+use crate::error::{Error, Result, SqlState};
+use crate::source::folder::{Matched, match_names, path_columns};
+use crate::source::options::{Extras, ROW_NUMBER};
+use crate::sql::Found;
+use crate::storage::Listing;
+use crate::types::{self, Declared, Zone};
+
+pub struct Columns {
+    pub columns: Vec<Column>,
+    pub notices: Vec<String>,
+    /// More rows might settle a type that the rows so far leave open.
+    pub is_unsettled: bool,
+}
+
+pub struct Column {
+    pub name: String,
+    pub data_type: DataType,
+    pub max_length: Option<u32>,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    /// A field, at its position in each file.
+    Field(Reading, Vec<Option<usize>>),
+    /// A value for each file.
+    Constant(ArrayRef),
+    RowNumber,
+}
+
+impl Columns {
+    pub fn settle(listing: &Listing, surveys: &[Arc<Survey>], settings: &Settings, extras: Extras) -> Result<Self> {
+        let names: Vec<Vec<&str>> = surveys.iter().map(|survey| kept_names(survey)).collect();
+        let fields = match_names(&names);
+        if fields.is_empty() {
+            let name = listing.files.first().map_or("", |file| file.name.as_str());
+            return Err(Error::new(SqlState::BAD_COPY_FILE_FORMAT, format!("file \"{name}\" is empty"))
+                .detail("It has no header and no rows, so its columns are unknown."));
+        }
+        let constants = path_columns(&listing.files, &fields, extras)?;
+        let all_names = fields.iter().map(|field| field.name.as_str());
+        let all_names: Vec<&str> = all_names.chain(constants.iter().map(|column| column.name.as_str())).collect();
+        let declared = declared_types(&all_names, settings)?;
+
+        let evidence: Vec<Evidence> = fields.iter().map(|field| gather(field, surveys, settings)).collect();
+        let habits = Habits {
+            decimal_marks: [0, 1].map(|mark| evidence.iter().any(|column| column.proves_decimal_mark(mark))),
+            has_semicolons: surveys.iter().any(|survey| survey.file.head.dialect.delimiter == b';'),
+        };
+        let is_unsettled = surveys.iter().zip(&names).any(|(survey, kept)| kept.len() < survey.file.head.names.len());
+        let mut settled = Self { columns: Vec::new(), notices: Vec::new(), is_unsettled };
+        let (for_fields, for_constants) = declared.split_at(fields.len());
+        for ((field, evidence), &declared) in fields.into_iter().zip(evidence).zip(for_fields) {
+            settled.add_field(field, evidence, declared, settings, habits);
+        }
+        for (constant, declared) in constants.into_iter().zip(for_constants) {
+            let inferred = if settings.all_varchar { types::TEXT } else { constant.data_type };
+            let data_type = declared.map_or(inferred, |declared| declared.data_type.clone());
+            let text: ArrayRef = Arc::new(constant.values.into_iter().collect::<StringViewArray>());
+            let origin = Origin::Constant(types::cast(&text, &data_type, Zone::UTC)?);
+            settled.columns.push(Column { name: constant.name, data_type, max_length: None, origin });
+        }
+        if extras.row_number {
+            let (name, data_type) = (ROW_NUMBER.to_owned(), DataType::Int64);
+            settled.columns.push(Column { name, data_type, max_length: None, origin: Origin::RowNumber });
+        }
+        Ok(settled)
+    }
+
+    fn add_field(
+        &mut self,
+        field: Matched,
+        evidence: Evidence,
+        declared: Option<&Declared>,
+        settings: &Settings,
+        habits: Habits,
+    ) {
+        let is_text = declared.map_or(settings.all_varchar, |declared| declared.data_type == types::TEXT);
+        let inferred = if is_text { Ok(Reading::Text) } else { evidence.reading(settings, habits) };
+        self.is_unsettled |= !is_text && (!evidence.has_value || inferred.is_err());
+        let reading = match (declared, inferred) {
+            (Some(declared), _) if !is_text => reading_for(&declared.data_type, &evidence, settings, habits),
+            (_, Ok(reading)) => reading,
+            (_, Err(doubt)) => {
+                self.notices.push(format!("column \"{}\" is read as text: {}", field.name, explain(doubt)));
+                Reading::Text
+            }
+        };
+        self.columns.push(Column {
+            name: field.name,
+            data_type: declared.map_or_else(|| reading.data_type(), |declared| declared.data_type.clone()),
+            max_length: declared.and_then(|declared| declared.max_length),
+            origin: Origin::Field(reading, field.positions),
+        });
+    }
+}
+
+/// A file's names, less those of the empty columns that delimiters at the ends of its lines make.
+fn kept_names(survey: &Survey) -> Vec<&str> {
+    let head = &survey.file.head;
+    let filled = survey.tally.columns.iter().rposition(|evidence| evidence.has_value).map_or(0, |last| last + 1);
+    head.names.iter().take(head.named.max(filled)).map(String::as_str).collect()
+}
+
+fn gather(field: &Matched, surveys: &[Arc<Survey>], settings: &Settings) -> Evidence {
+    let found = surveys.iter().zip(&field.positions);
+    found
+        .filter_map(|(survey, &position)| Some(survey.tally.columns[position?]))
+        .fold(Evidence::new(settings), Evidence::merge)
+}
+
+/// What the `types` option says of each of `names`.
+fn declared_types<'a>(names: &[&str], settings: &'a Settings) -> Result<Vec<Option<&'a Declared>>> {
+    let mut found = vec![None; names.len()];
+    for (name, declared) in &settings.types {
+        let Found::One(index) = name.find(names.iter().copied()) else {
+            let names = names.iter().map(|name| format!("\"{name}\"")).join(", ");
+            let message = format!("column \"{name}\" of option \"types\" does not exist");
+            return Err(Error::new(SqlState::UNDEFINED_COLUMN, message).detail(format!("The columns are {names}.")));
+        };
+        if found[index].replace(declared).is_some() {
+            return Err(Error::new(SqlState::DUPLICATE_COLUMN, format!("column \"{name}\" specified more than once")));
+        }
+    }
+    Ok(found)
+}
+
+/// How to read cells that will be cast to `to`: as SQL literals, unless the file spells them its own way.
+fn reading_for(to: &DataType, evidence: &Evidence, settings: &Settings, habits: Habits) -> Reading {
+    let inferred = evidence.reading(settings, habits);
+    if matches!(to, DataType::Date32 | DataType::Timestamp(..)) {
+        let order = Order::Either;
+        let strictly =
+            if *to == DataType::Date32 { Reading::Date(order) } else { Reading::Timestamp { order, zoned: false } };
+        return match inferred {
+            Ok(reading @ (Reading::Date(_) | Reading::Timestamp { .. })) => reading,
+            // A cast would guess where this fails.
+            Err(Doubt::DateOrder | Doubt::Century) => strictly,
+            _ if settings.date_format.is_some() => strictly,
+            _ => Reading::Literal(None),
+        };
+    }
+    match inferred {
+        _ if !to.is_numeric() => Reading::Literal(None),
+        Ok(reading @ Reading::Integer(_)) => reading,
+        Ok(reading) if reading.data_type() == *to => reading,
+        _ => {
+            let found = evidence.numbers(settings, habits).ok().flatten().map(|(marks, _)| marks);
+            let marks = found.or(settings.stated_marks());
+            Reading::Literal(marks.filter(|marks| marks.decimal != b'.' || marks.thousands.is_some()))
+        }
+    }
+}
+
+fn explain(doubt: Doubt) -> &'static str {
+    match doubt {
+        Doubt::DateOrder => "its dates could have the day or the month first; set dateformat, as in '%d/%m/%Y'",
+        Doubt::Century => "its dates have two-digit years; set dateformat, as in '%d/%m/%y'",
+        Doubt::DecimalMark => {
+            "its points or commas could mark thousands or fractions; set decimal_separator or thousands"
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Turns the cells of a block into Arrow arrays, with one specialized loop for each column.
+//!
+//! Text is not copied: its views point into the block.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::builder::make_view;
+use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, PrimitiveArray, StringViewArray};
+use arrow::buffer::Buffer;
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int8Type, Int64Type,
+    TimestampMicrosecondType,
+};
+
+use super::blocks::Block;
+use super::columns::Column;
+use super::date::Moment;
+use super::evidence::{Reading, boolean};
+use super::input::Fault;
+use super::number::Marks;
+use super::settings::Settings;
+use crate::error::{Error, Result, SqlState};
+use crate::types::{self, Zone};
+
+/// A view holds so many bytes itself.
+const INLINE_BYTES: usize = 12;
+
+/// A column that is to be read from a position in a file.
+pub struct Wanted<'a> {
+    pub column: &'a Column,
+    pub reading: Reading,
+    pub position: usize,
+}
+
+pub fn convert(block: &Block, wanted: &[Wanted], settings: &Settings, zone: Zone) -> Result<Vec<ArrayRef>, Fault> {
+    let mut builders: Vec<_> = wanted.iter().map(|wanted| builder(wanted.reading, block, settings)).collect();
+    for rows in block.tiles() {
+        for (builder, wanted) in builders.iter_mut().zip(wanted) {
+            builder.append(wanted.position, rows.clone()).map_err(|row| wanted.unreadable(block, row))?;
+        }
+    }
+    builders.into_iter().zip(wanted).map(|(builder, wanted)| wanted.finish(builder.finish(), block, zone)).collect()
+}
+
+impl Wanted<'_> {
+    /// Gives the values the column's type, if it was declared.
+    fn finish(&self, array: ArrayRef, block: &Block, zone: Zone) -> Result<ArrayRef, Fault> {
+        let to = &self.column.data_type;
+        if matches!(self.reading, Reading::Boolean) {
+            return Ok(arrow::compute::cast(&array, to).map_err(Error::from)?);
+        }
+        if let Some(limit) = self.column.max_length
+            && let Some(text) = array.as_string_view_opt()
+            && let Some(row) = text.iter().position(|text| text.is_some_and(|t| t.chars().count() > limit as usize))
+        {
+            let message = format!("value too long for type character varying({limit})");
+            return Err(self.fault(block, row, Error::new(SqlState::STRING_DATA_RIGHT_TRUNCATION, message)));
+        }
+        types::cast(&array, to, zone).map_err(|error| {
+            let fails = |&row: &usize| types::cast(&array.slice(row, 1), to, zone).is_err();
+            self.fault(block, (0..array.len()).find(fails).unwrap_or(0), error)
+        })
+    }
+
+    fn unreadable(&self, block: &Block, row: usize) -> Fault {
+        let raw = block.cells(self.position, row..row + 1).next().unwrap_or_default();
+        let cell = String::from_utf8_lossy(block.dialect.unquote(raw).0);
+        let message = format!("invalid input syntax for type {}: \"{cell}\"", types::name(&self.column.data_type));
+        let code = match self.reading {
+            Reading::Date(_) | Reading::Timestamp { .. } => SqlState::INVALID_DATETIME_FORMAT,
+            _ => SqlState::INVALID_TEXT_REPRESENTATION,
+        };
+        self.fault(block, row, Error::new(code, message))
+    }
+
+    fn fault(&self, block: &Block, row: usize, error: Error) -> Fault {
+        let hint = match &self.column.data_type {
+            DataType::Date32 | DataType::Timestamp(..) => "Set dateformat or nullstr, or change the column in types.",
+            other if other.is_numeric() => {
+                "Set nullstr, decimal_separator or thousands, or change the column in types."
+            }
+            _ => "Set nullstr, or change the column in types.",
+        };
+        Fault::at(block.offset_of(row), error.within(format_args!("column \"{}\"", self.column.name)).hint(hint))
+    }
+}
+
+trait Builder {
+    /// Fails with the first row that does not fit.
+    fn append(&mut self, position: usize, rows: Range<usize>) -> Result<(), usize>;
+
+    fn finish(self: Box<Self>) -> ArrayRef;
+}
+
+fn builder<'a>(reading: Reading, block: &'a Block, settings: &'a Settings) -> Box<dyn Builder + 'a> {
+    let format = settings.date_format.as_ref();
+    let target = Target { block, settings, nulls: NullBufferBuilder::new_with_len(block.rows) };
+    let data_type = reading.data_type();
+    match reading {
+        Reading::Text => target.text(Cleaning::None),
+        Reading::Literal(marks) => target.text(marks.map_or(Cleaning::Trim, Cleaning::Respell)),
+        Reading::Boolean => target.values::<Int8Type>(DataType::Int8, |cell| boolean(cell).map(i8::from)),
+        Reading::Integer(marks) => target.values::<Int64Type>(data_type, move |cell| marks.integer(cell)),
+        Reading::Double(marks) => target.values::<Float64Type>(data_type, move |cell| marks.double(cell)),
+        Reading::Decimal(marks, scale) => {
+            target.values::<Decimal128Type>(data_type, move |cell| marks.decimal(cell, scale))
+        }
+        Reading::Date(order) => {
+            target.values::<Date32Type>(data_type, move |cell| Moment::parse(cell, format)?.date(order))
+        }
+        Reading::Timestamp { order, zoned } => target.values::<TimestampMicrosecondType>(data_type, move |cell| {
+            Moment::parse(cell, format)?.timestamp(order, zoned)
+        }),
+    }
+}
+
+/// What every builder has.
+struct Target<'a> {
+    block: &'a Block,
+    settings: &'a Settings,
+    nulls: NullBufferBuilder,
+}
+
+impl<'a> Target<'a> {
+    fn values<T: ArrowPrimitiveType>(
+        self,
+        data_type: DataType,
+        parse: impl Fn(&[u8]) -> Option<T::Native> + 'a,
+    ) -> Box<dyn Builder + 'a> {
+        let values = vec![T::Native::default(); self.block.rows];
+        Box::new(Values::<T, _> { target: self, values, data_type, parse })
+    }
+
+    fn text(self, cleaning: Cleaning) -> Box<dyn Builder + 'a> {
+        let views = vec![0; self.block.rows];
+        Box::new(Texts { target: self, views, rewritten: Vec::new(), cleaning })
+    }
+}
+
+struct Values<'a, T: ArrowPrimitiveType, F> {
+    target: Target<'a>,
+    values: Vec<T::Native>,
+    data_type: DataType,
+    parse: F,
+}
+
+impl<T: ArrowPrimitiveType, F: Fn(&[u8]) -> Option<T::Native>> Builder for Values<'_, T, F> {
+    fn append(&mut self, position: usize, rows: Range<usize>) -> Result<(), usize> {
+        let (block, settings) = (self.target.block, self.target.settings);
+        let slots = self.values[rows.clone()].iter_mut().zip(rows.clone());
+        for ((slot, row), raw) in slots.zip(block.cells(position, rows)) {
+            match settings.value(block.dialect.unquote(raw).0) {
+                Some(cell) => *slot = (self.parse)(cell).ok_or(row)?,
+                None => self.target.nulls.set_bit(row, false),
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> ArrayRef {
+        let array = PrimitiveArray::<T>::new(self.values.into(), self.target.nulls.build());
+        Arc::new(array.with_data_type(self.data_type))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Cleaning {
+    None,
+    Trim,
+    Respell(Marks),
+}
+
+struct Texts<'a> {
+    target: Target<'a>,
+    views: Vec<u128>,
+    /// The values that differ from what the block holds.
+    rewritten: Vec<u8>,
+    cleaning: Cleaning,
+}
+
+impl Builder for Texts<'_> {
+    fn append(&mut self, position: usize, rows: Range<usize>) -> Result<(), usize> {
+        let (block, settings) = (self.target.block, self.target.settings);
+        let (text, dialect) = (block.text.as_slice(), block.dialect);
+        let slots = self.views[rows.clone()].iter_mut().zip(rows.clone());
+        for ((slot, row), raw) in slots.zip(block.cells(position, rows)) {
+            let (cell, is_quoted) = dialect.unquote(raw);
+            let value = match self.cleaning {
+                Cleaning::None => settings.text(cell, is_quoted),
+                _ => settings.value(cell),
+            };
+            let Some(cell) = value else {
+                self.target.nulls.set_bit(row, false);
+                continue;
+            };
+            let start = self.rewritten.len();
+            if let Cleaning::Respell(marks) = self.cleaning {
+                marks.respell(cell, &mut self.rewritten);
+            } else if is_quoted && block.quoting.has_escapes && dialect.quote.is_some_and(|q| cell.contains(&q)) {
+                dialect.unescape(cell, &mut self.rewritten);
+            } else {
+                *slot = view_into(text, cell);
+                continue;
+            }
+            *slot = make_view(&self.rewritten[start..], 1, start as u32);
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> ArrayRef {
+        // A column of short values does not keep the block alive.
+        let mut buffers = Vec::new();
+        if self.views.iter().any(|&view| view as u32 as usize > INLINE_BYTES) {
+            buffers.push(self.target.block.text.clone());
+            if !self.rewritten.is_empty() {
+                buffers.push(Buffer::from_vec(self.rewritten));
+            }
+        }
+        // SAFETY: each view lies within the buffer it names. The block was checked to be UTF-8, and its
+        // cells are cut only at ASCII bytes. Rewriting copies a cell less some ASCII quotes, or writes ASCII.
+        Arc::new(unsafe { StringViewArray::new_unchecked(self.views.into(), buffers, self.target.nulls.build()) })
+    }
+}
+
+/// The view of `cell`, a part of the padded `text` that is buffer 0. One wide load stands in for a copy.
+#[inline(always)]
+fn view_into(text: &[u8], cell: &[u8]) -> u128 {
+    let start = cell.as_ptr().addr() - text.as_ptr().addr();
+    let Some(&head) = text[start..].first_chunk::<16>() else { return make_view(cell, 0, start as u32) };
+    let head = u128::from_le_bytes(head);
+    let inline = head & ((1 << (8 * cell.len().min(INLINE_BYTES))) - 1);
+    let referring = u128::from(head as u32) | ((start as u128) << 64);
+    let content = if cell.len() <= INLINE_BYTES { inline } else { referring };
+    (content << 32) | cell.len() as u128
+}

@@ -1,0 +1,143 @@
+//! `CREATE`, `ALTER`, `DROP` and `COMMENT`: which kind of object is meant, and all about schemas and views.
+
+use sqlparser::ast::ObjectName;
+use sqlparser::tokenizer::Token;
+
+use super::Parser;
+use crate::error::{Error, Result};
+use crate::sql::{AlterAction, CommentTarget, CreateView, Existing, Name, ObjectKind, Statement, TableName};
+
+/// Kinds of object that cannot be defined here.
+#[rustfmt::skip]
+const OTHER_KINDS: &[&str] = &[
+    "ACCESS METHOD", "AGGREGATE", "CAST", "COLLATION", "CONNECTION", "CONSTRAINT", "CONVERSION", "DATABASE",
+    "DEFAULT PRIVILEGES", "DOMAIN", "EVENT TRIGGER", "EXTENSION", "FOREIGN DATA WRAPPER", "FOREIGN TABLE", "FUNCTION",
+    "GROUP", "INDEX", "LANGUAGE", "OPERATOR", "OWNED", "POLICY", "PROCEDURE", "PUBLICATION", "RECURSIVE VIEW", "ROLE",
+    "ROUTINE", "RULE", "SEQUENCE", "SERVER", "STATISTICS", "SUBSCRIPTION", "SYSTEM", "TABLESPACE", "TEXT SEARCH",
+    "TRANSFORM", "TRIGGER", "TYPE", "UNIQUE INDEX", "UNLOGGED TABLE", "USER",
+];
+
+impl Parser<'_> {
+    pub(super) fn create(&mut self) -> Result<Statement> {
+        let or_replace = self.eat("OR REPLACE");
+        let temporary = self.eat_any(&["TEMP", "TEMPORARY", "LOCAL TEMP", "LOCAL TEMPORARY"]).is_some();
+        let start = self.inner.index();
+        match self.object_kind("CREATE")? {
+            ObjectKind::Table => self.create_table(or_replace, temporary),
+            ObjectKind::View => self.create_view(or_replace, temporary),
+            _ if temporary => Err(self.syntax_error_at(start).detail("Only tables and views can be temporary.")),
+            ObjectKind::MaterializedView => self.create_materialized_view(or_replace, start),
+            ObjectKind::Dataflow => self.create_dataflow(or_replace, start),
+            ObjectKind::Schema if or_replace => Err(self.syntax_error_at(start)),
+            ObjectKind::Schema => {
+                let if_not_exists = self.eat("IF NOT EXISTS");
+                self.refuse("CREATE SCHEMA", &["AUTHORIZATION"])?;
+                let name = self.name()?;
+                self.refuse("CREATE SCHEMA ...", &["AUTHORIZATION", "CREATE", "GRANT"])?;
+                Ok(Statement::CreateSchema { name, if_not_exists })
+            }
+        }
+    }
+
+    /// Reads `IF NOT EXISTS`, if it comes next.
+    pub(super) fn existing(&mut self, or_replace: bool) -> Result<Existing> {
+        let position = self.position();
+        match (or_replace, self.eat("IF NOT EXISTS")) {
+            (false, false) => Ok(Existing::Fail),
+            (false, true) => Ok(Existing::Keep),
+            (true, false) => Ok(Existing::Replace),
+            (true, true) => Err(Error::syntax("cannot use both OR REPLACE and IF NOT EXISTS").position(position)),
+        }
+    }
+
+    fn create_view(&mut self, or_replace: bool, temporary: bool) -> Result<Statement> {
+        let name = self.table_name()?;
+        let column_names = self.optional_list(Self::name)?;
+        self.refuse("CREATE VIEW ...", &["WITH"])?;
+        self.expect("AS")?;
+        let query = self.stored_query()?;
+        self.refuse("", &["WITH CHECK OPTION", "WITH LOCAL CHECK OPTION", "WITH CASCADED CHECK OPTION"])?;
+        Ok(Statement::CreateView(Box::new(CreateView { name, or_replace, temporary, column_names, query })))
+    }
+
+    pub(super) fn alter(&mut self) -> Result<Statement> {
+        self.refuse("ALTER", &["SCHEMA", "MATERIALIZED VIEW", "MATERIALIZED LAKE VIEW", "DATAFLOW"])?;
+        let kind = self.object_kind("ALTER")?;
+        let if_exists = self.eat("IF EXISTS");
+        let name = self.only_table()?;
+        let actions = if self.eat("RENAME TO") {
+            vec![AlterAction::Rename(self.name()?)]
+        } else if self.eat("SET SCHEMA") {
+            vec![AlterAction::SetSchema(self.name()?)]
+        } else if kind == ObjectKind::Table {
+            self.list(Self::alter_action)?
+        } else {
+            self.refuse("ALTER VIEW ...", &["ALTER", "OWNER TO", "RENAME COLUMN", "RESET", "SET"])?;
+            return Err(self.expected("RENAME TO or SET SCHEMA"));
+        };
+        Ok(Statement::AlterTable { kind, name, if_exists, actions })
+    }
+
+    pub(super) fn drop_objects(&mut self) -> Result<Statement> {
+        let kind = self.object_kind("DROP")?;
+        let if_exists = self.eat("IF EXISTS");
+        let names = match kind {
+            ObjectKind::Schema | ObjectKind::Dataflow => self.list(Self::unqualified_name)?,
+            _ => self.list(Self::table_name)?,
+        };
+        Ok(Statement::Drop { kind, names, if_exists, cascade: self.cascade() })
+    }
+
+    pub(super) fn cascade(&mut self) -> bool {
+        self.eat_any(&["CASCADE", "RESTRICT"]) == Some("CASCADE")
+    }
+
+    pub(super) fn comment(&mut self) -> Result<Statement> {
+        self.expect("ON")?;
+        self.refuse("COMMENT ON", &["DATAFLOW"])?;
+        let on = if self.eat("COLUMN") {
+            self.commented_column()?
+        } else {
+            match self.object_kind("COMMENT ON")? {
+                ObjectKind::Schema => CommentTarget::Schema(self.name()?),
+                kind => CommentTarget::Relation(kind, self.table_name()?),
+            }
+        };
+        self.expect("IS")?;
+        let text = if self.eat("NULL") { None } else { Some(self.string()?).filter(|text| !text.is_empty()) };
+        Ok(Statement::Comment { on, text })
+    }
+
+    fn commented_column(&mut self) -> Result<CommentTarget> {
+        let mut table = vec![self.ident()?];
+        loop {
+            self.expect_token(&Token::Period)?;
+            let part = self.word()?;
+            if *self.peek(0) != Token::Period {
+                return Ok(CommentTarget::Column(TableName::try_from(&ObjectName::from(table))?, Name::from(&part)));
+            }
+            table.push(part);
+        }
+    }
+
+    pub(super) fn eat_materialized_view(&mut self) -> bool {
+        self.eat_any(&["MATERIALIZED VIEW", "MATERIALIZED LAKE VIEW"]).is_some()
+    }
+
+    fn object_kind(&mut self, verb: &str) -> Result<ObjectKind> {
+        if self.eat("TABLE") {
+            Ok(ObjectKind::Table)
+        } else if self.eat("VIEW") {
+            Ok(ObjectKind::View)
+        } else if self.eat("SCHEMA") {
+            Ok(ObjectKind::Schema)
+        } else if self.eat("DATAFLOW") {
+            Ok(ObjectKind::Dataflow)
+        } else if self.eat_materialized_view() {
+            Ok(ObjectKind::MaterializedView)
+        } else {
+            self.refuse(verb, OTHER_KINDS)?;
+            Err(self.expected("TABLE, VIEW, MATERIALIZED VIEW, SCHEMA or DATAFLOW"))
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The results of statements that are not queries. Given no rows, each tells its columns.
+
+use arrow::array::RecordBatch;
+use lakewire_catalog::{Catalog, StepRun};
+
+use super::Listing;
+use crate::error::Result;
+use crate::lake::HistoryEntry;
+
+pub fn dataflows(catalog: &Catalog) -> Result<RecordBatch> {
+    Listing::of(&catalog.dataflows().collect::<Vec<_>>())
+        .text("name", |dataflow| Some(&dataflow.name))
+        .text("definition", |dataflow| Some(dataflow.statement()))
+        .text("schedule", |_| None::<&str>)
+        .timestamp("next_refresh_at", |_| None)
+        .finish()
+}
+
+pub fn refresh(steps: &[StepRun]) -> Result<RecordBatch> {
+    Listing::of(&steps.iter().filter(|step| step.destination.is_some()).collect::<Vec<_>>())
+        .text("destination", |step| step.destination.as_ref())
+        .text("step", |step| Some(&step.step))
+        .text("mode", |step| Some(&step.mode))
+        .bigint("rows_written", |step| Some(step.rows_written))
+        .interval("duration", |step| Some(step.duration_us))
+        .finish()
+}
+
+pub fn history(entries: &[HistoryEntry]) -> Result<RecordBatch> {
+    Listing::of(entries)
+        .bigint("version", |entry| Some(entry.version as i64))
+        .timestamp("timestamp", |entry| Some(entry.timestamp_us))
+        .text("operation", |entry| entry.operation.as_ref())
+        .text("parameters", |entry| entry.parameters.as_ref())
+        .text("metrics", |entry| entry.metrics.as_ref())
+        .text("engine", |entry| entry.engine.as_ref())
+        .finish()
+}
+
+/// Files removed, and files added.
+pub fn optimized(counts: &[(usize, usize)]) -> Result<RecordBatch> {
+    Listing::of(counts)
+        .bigint("files_removed", |(removed, _)| Some(*removed as i64))
+        .bigint("files_added", |(_, added)| Some(*added as i64))
+        .finish()
+}
+
+/// One column of text.
+pub fn lines(name: &str, lines: &[impl AsRef<str>]) -> Result<RecordBatch> {
+    Listing::of(lines).text(name, Some).finish()
+}

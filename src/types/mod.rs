@@ -1,0 +1,52 @@
+//! PostgreSQL's types on Arrow, with their text and binary forms.
+//!
+//! Each PostgreSQL type has one canonical Arrow type, and any other Arrow type is first cast to one of those.
+//! `forms` reads and writes single values. `encode` and `decode` choose among those forms once per column, and
+//! results, parameters, casts and COPY all go through them, so a value looks the same wherever it appears.
+
+mod canonical;
+mod cast;
+pub mod copy;
+mod declared;
+mod decode;
+mod encode;
+mod forms;
+mod json;
+mod parameter;
+mod postgres;
+mod zone;
+
+use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+
+pub use canonical::{canonical, widen};
+pub use cast::{can_cast, cast};
+pub use declared::{Declared, from_sql};
+pub use encode::{encode_data_rows, text_of};
+pub use parameter::{decode_parameter, parse_decimal};
+pub use postgres::{from_pg_type, name, pg_type, type_modifier, type_size};
+pub use zone::Zone;
+
+pub const TEXT: DataType = DataType::Utf8View;
+pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+pub const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
+pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+/// `numeric` with no precision, and quotients. Its text and binary forms drop trailing zeros.
+pub const NUMERIC: DataType = DataType::Decimal128(MAX_PRECISION, 16);
+
+/// The most digits that a `numeric` holds.
+const MAX_PRECISION: u8 = 38;
+
+pub fn timestamptz() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+}
+
+pub fn list_of(item: DataType) -> DataType {
+    DataType::new_list(item, true)
+}
+
+/// The two forms that a value has on the wire.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Text,
+    Binary,
+}

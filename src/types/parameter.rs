@@ -1,0 +1,73 @@
+//! Single values that come with a statement: its parameters and its numeric literals.
+
+use arrow::array::StringViewBuilder;
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::ScalarValue;
+use postgres_types::{Kind, Type};
+use uuid::Uuid;
+
+use super::decode::{self, Decoder};
+use super::forms::decimal::Digits;
+use super::forms::{array, exactly, invalid_binary, out_of_range, string};
+use super::{Format, MAX_PRECISION, TEXT, Zone, from_pg_type};
+use crate::error::{Error, Result};
+
+/// A numeric keeps its own digits and scale. The text form of a type that we lack is taken as text.
+pub fn decode_parameter(bytes: Option<&[u8]>, format: Format, pg_type: &Type, zone: Zone) -> Result<ScalarValue> {
+    if *pg_type == Type::NUMERIC
+        && let Some(bytes) = bytes
+    {
+        let mut buffer = Vec::new();
+        return exact_decimal(&match format {
+            Format::Text => Digits::parse(bytes)?,
+            Format::Binary => Digits::read_binary(bytes, &mut buffer)?,
+        });
+    }
+    let mut decoder = match (from_pg_type(pg_type), format) {
+        (Some(data_type), Format::Text) => decode::decoder(&data_type, format, zone),
+        (Some(data_type), Format::Binary) => binary_decoder(pg_type, &data_type, zone),
+        (None, Format::Binary) if bytes.is_some() && *pg_type != Type::UNKNOWN => {
+            return Err(Error::unsupported(format_args!("a binary parameter of type {}", pg_type.name())));
+        }
+        (None, _) => decode::decoder(&TEXT, format, zone),
+    };
+    decoder.push(bytes)?;
+    Ok(ScalarValue::try_from_array(decoder.finish()?.as_ref(), 0)?)
+}
+
+/// A `Decimal128` with exactly the digits and the scale written.
+pub fn parse_decimal(text: &str) -> Result<ScalarValue> {
+    exact_decimal(&Digits::parse(text.as_bytes())?)
+}
+
+fn exact_decimal(digits: &Digits<'_>) -> Result<ScalarValue> {
+    let Some(value) = digits.at_scale(digits.scale).filter(|_| digits.scale <= i64::from(MAX_PRECISION)) else {
+        return Err(out_of_range("value overflows numeric format")
+            .detail(format!("A numeric has at most {MAX_PRECISION} digits.")));
+    };
+    let length = value.checked_abs().and_then(i128::checked_ilog10).map_or(1, |log| log as u8 + 1);
+    Ok(ScalarValue::Decimal128(Some(value), length.max(digits.scale as u8), digits.scale as i8))
+}
+
+/// Some types are held in another, whose binary form is not theirs.
+fn binary_decoder(pg_type: &Type, data_type: &DataType, zone: Zone) -> Box<dyn Decoder> {
+    if let (Kind::Array(element), DataType::List(item)) = (pg_type.kind(), data_type) {
+        return decode::lists(item, binary_decoder(element, item.data_type(), zone), array::split_binary);
+    }
+    match *pg_type {
+        Type::OID => decode::primitive::<Int64Type>(data_type, |oid| Ok(i64::from(u32::from_be_bytes(exactly(oid)?)))),
+        Type::UUID => as_text(|uuid| Ok(Uuid::from_bytes(exactly(uuid)?).to_string())),
+        Type::JSONB => as_text(|jsonb| match jsonb {
+            [1, json @ ..] => string::read_text(json).map(str::to_owned),
+            _ => Err(invalid_binary()),
+        }),
+        _ => decode::decoder(data_type, Format::Binary, zone),
+    }
+}
+
+fn as_text(read: fn(&[u8]) -> Result<String>) -> Box<dyn Decoder> {
+    decode::flat(StringViewBuilder::with_capacity(1), move |builder, value| {
+        builder.append_option(value.map(read).transpose()?);
+        Ok(())
+    })
+}

@@ -1,0 +1,116 @@
+//! How PostgreSQL names and numbers each type: what clients see in row descriptions and in errors.
+
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+use postgres_types::{Kind, Type};
+
+use super::canonical::entry_types;
+use super::{INTERVAL, NUMERIC, TEXT, TIME, TIMESTAMP, canonical, list_of, timestamptz};
+
+/// The type's name in SQL, as `format_type` spells it.
+pub fn name(data_type: &DataType) -> String {
+    use DataType::*;
+    match canonical(data_type) {
+        Boolean => "boolean".into(),
+        Int16 => "smallint".into(),
+        Int32 => "integer".into(),
+        Int64 => "bigint".into(),
+        Float32 => "real".into(),
+        Float64 => "double precision".into(),
+        numeric if numeric == NUMERIC => "numeric".into(),
+        Decimal128(precision, scale) => format!("numeric({precision},{scale})"),
+        Binary => "bytea".into(),
+        Date32 => "date".into(),
+        Timestamp(_, None) => "timestamp without time zone".into(),
+        Timestamp(_, Some(_)) => "timestamp with time zone".into(),
+        Time64(_) => "time without time zone".into(),
+        Interval(_) => "interval".into(),
+        List(item) => format!("{}[]", name(item.data_type())),
+        Struct(fields) => {
+            let fields = fields.iter().map(|field| format!("{} {}", field.name(), name(field.data_type()))).join(", ");
+            format!("struct<{fields}>")
+        }
+        Map(entries, _) => {
+            let (key, value) = entry_types(&entries);
+            format!("map<{}, {}>", name(key), name(value))
+        }
+        _ => "text".into(),
+    }
+}
+
+/// The type that clients are told. Structs, maps and nested lists are `json`.
+pub fn pg_type(data_type: &DataType) -> Type {
+    match canonical(data_type) {
+        DataType::List(item) => type_and_array(item.data_type()).1,
+        other => type_and_array(&other).0,
+    }
+}
+
+fn type_and_array(canonical: &DataType) -> (Type, Type) {
+    use DataType::*;
+    match canonical {
+        Boolean => (Type::BOOL, Type::BOOL_ARRAY),
+        Int16 => (Type::INT2, Type::INT2_ARRAY),
+        Int32 => (Type::INT4, Type::INT4_ARRAY),
+        Int64 => (Type::INT8, Type::INT8_ARRAY),
+        Float32 => (Type::FLOAT4, Type::FLOAT4_ARRAY),
+        Float64 => (Type::FLOAT8, Type::FLOAT8_ARRAY),
+        Decimal128(..) => (Type::NUMERIC, Type::NUMERIC_ARRAY),
+        Binary => (Type::BYTEA, Type::BYTEA_ARRAY),
+        Date32 => (Type::DATE, Type::DATE_ARRAY),
+        Timestamp(_, None) => (Type::TIMESTAMP, Type::TIMESTAMP_ARRAY),
+        Timestamp(_, Some(_)) => (Type::TIMESTAMPTZ, Type::TIMESTAMPTZ_ARRAY),
+        Time64(_) => (Type::TIME, Type::TIME_ARRAY),
+        Interval(_) => (Type::INTERVAL, Type::INTERVAL_ARRAY),
+        List(_) | Struct(_) | Map(..) => (Type::JSON, Type::JSON),
+        _ => (Type::TEXT, Type::TEXT_ARRAY),
+    }
+}
+
+/// `pg_type.typlen`: bytes in a value, or -1 if that varies.
+pub fn type_size(data_type: &DataType) -> i16 {
+    use DataType::*;
+    match canonical(data_type) {
+        Boolean => 1,
+        Int16 => 2,
+        Int32 | Float32 | Date32 => 4,
+        Int64 | Float64 | Timestamp(..) | Time64(_) => 8,
+        Interval(_) => 16,
+        _ => -1,
+    }
+}
+
+/// `pg_attribute.atttypmod`: a numeric's precision and scale, or -1.
+pub fn type_modifier(data_type: &DataType) -> i32 {
+    match canonical(data_type) {
+        numeric if numeric == NUMERIC => -1,
+        DataType::Decimal128(precision, scale) => ((i32::from(precision) << 16) | i32::from(scale)) + 4,
+        DataType::List(item) if !item.data_type().is_nested() => type_modifier(item.data_type()),
+        _ => -1,
+    }
+}
+
+/// The type that holds a client's values. `uuid`, `json` and `jsonb` are held as text.
+pub fn from_pg_type(pg_type: &Type) -> Option<DataType> {
+    if let Kind::Array(item) = pg_type.kind() {
+        return from_pg_type(item).map(list_of);
+    }
+    Some(match *pg_type {
+        Type::BOOL => DataType::Boolean,
+        Type::INT2 => DataType::Int16,
+        Type::INT4 => DataType::Int32,
+        Type::INT8 | Type::OID => DataType::Int64,
+        Type::FLOAT4 => DataType::Float32,
+        Type::FLOAT8 => DataType::Float64,
+        Type::NUMERIC => NUMERIC,
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME | Type::CHAR => TEXT,
+        Type::UUID | Type::JSON | Type::JSONB => TEXT,
+        Type::BYTEA => DataType::Binary,
+        Type::DATE => DataType::Date32,
+        Type::TIMESTAMP => TIMESTAMP,
+        Type::TIMESTAMPTZ => timestamptz(),
+        Type::TIME => TIME,
+        Type::INTERVAL => INTERVAL,
+        _ => return None,
+    })
+}

@@ -1,0 +1,148 @@
+//! From a new socket to a known role: the startup message, then SCRAM-SHA-256.
+//!
+//! No password crosses the wire, and the exchange does not reveal whether a role exists.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::BytesMut;
+use futures::{SinkExt, StreamExt};
+use pgwire::api::auth::sasl::SCRAM_SHA_256_METHOD;
+use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, ScramServerAuth};
+use pgwire::api::{ClientInfo, PgWireConnectionState};
+use pgwire::error::PgWireError;
+use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion, PasswordMessageFamily, Startup};
+use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
+use pgwire::tokio::server::{MaybeTls, PgWireMessageServerCodec, negotiate_tls};
+use tokio::net::TcpStream;
+use tokio_util::codec::Framed;
+
+use super::Server;
+use super::fault::{Fault, Flow, violation};
+use super::outbox::error_response;
+use crate::error::{Error, Result, SqlState};
+use crate::session::DATABASE;
+
+type Socket = Framed<MaybeTls, PgWireMessageServerCodec<()>>;
+
+pub struct Admitted {
+    pub transport: MaybeTls,
+    /// What the client sent after its login without waiting for an answer.
+    pub unread: BytesMut,
+    pub identity: Identity,
+}
+
+pub struct Identity {
+    pub user: String,
+    /// The settings that the client asked for.
+    pub parameters: Vec<(String, String)>,
+}
+
+/// `None` when the client was refused, left, or came only to cancel a statement.
+pub async fn admit(server: &Server, socket: TcpStream) -> Option<Admitted> {
+    let peer = socket.peer_addr().ok()?;
+    let mut socket: Socket = negotiate_tls(socket, None).await.ok()??;
+    match identify(server, &mut socket).await {
+        Ok(identity) => {
+            let parts = socket.into_parts();
+            Some(Admitted { transport: parts.io, unread: parts.read_buf, identity })
+        }
+        Err(Fault::Statement(error) | Fault::Fatal(error)) => {
+            tracing::info!(%peer, reason = ?error.report().message, "refused a connection");
+            socket.send(Backend::ErrorResponse(error_response("FATAL", &error))).await.ok()?;
+            None
+        }
+        Err(Fault::Gone) => None,
+    }
+}
+
+async fn identify(server: &Server, socket: &mut Socket) -> Flow<Identity> {
+    let startup = match receive(socket).await? {
+        Frontend::Startup(startup) => startup,
+        Frontend::CancelRequest(request) => {
+            server.cancellers.cancel(request.pid, request.secret_key.as_i32());
+            return Err(Fault::Gone);
+        }
+        _ => return Err(violation("invalid startup packet").into()),
+    };
+    socket.set_state(PgWireConnectionState::AuthenticationInProgress);
+
+    let mut parameters = startup.parameters;
+    let extensions: Vec<String> = parameters.keys().filter(|name| name.starts_with("_pq_.")).cloned().collect();
+    parameters.retain(|name, _| !extensions.contains(name));
+    if startup.protocol_number_minor > 0 || !extensions.is_empty() {
+        let offer = NegotiateProtocolVersion::new(Startup::PROTOCOL_VERSION_3_0, extensions);
+        socket.feed(Backend::NegotiateProtocolVersion(offer)).await?;
+    }
+
+    let user = parameters.remove("user").filter(|user| !user.is_empty()).ok_or_else(|| {
+        Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, "no user name specified in startup packet")
+    })?;
+    let database = parameters.remove("database").filter(|name| !name.is_empty()).unwrap_or_else(|| user.clone());
+    let secret = secret_of(server, &user).await?;
+    authenticate(socket, &user, secret).await?;
+    if database != DATABASE {
+        let error = Error::new(SqlState::INVALID_CATALOG_NAME, format!("database \"{database}\" does not exist"));
+        return Err(error.hint(format!("Connect to the database \"{DATABASE}\".")).into());
+    }
+    socket.send(Backend::Authentication(Authentication::Ok)).await?;
+    Ok(Identity { user, parameters: parameters.into_iter().collect() })
+}
+
+async fn authenticate(socket: &mut Socket, user: &str, secret: ScramSecret) -> Flow<()> {
+    let offer = Authentication::SASL(vec![SCRAM_SHA_256_METHOD.to_owned()]);
+    let first = ask(socket, offer).await?.into_sasl_initial_response()?;
+    if first.auth_method != SCRAM_SHA_256_METHOD {
+        return Err(violation("client selected an invalid SASL authentication mechanism").into());
+    }
+    let first = first.data.unwrap_or_default();
+    let (challenge, exchange) = ScramServerAuth::new().on_client_first_message_with_secret(&first, secret)?;
+    let proof = ask(socket, Authentication::SASLContinue(challenge.into())).await?.into_sasl_response()?;
+    let signature = exchange.on_client_final_message(&proof.data).map_err(|_| {
+        Error::new(SqlState::INVALID_PASSWORD, format!("password authentication failed for user \"{user}\""))
+    })?;
+    Ok(socket.feed(Backend::Authentication(Authentication::SASLFinal(signature.into()))).await?)
+}
+
+async fn ask(socket: &mut Socket, question: Authentication) -> Flow<PasswordMessageFamily> {
+    socket.send(Backend::Authentication(question)).await?;
+    match receive(socket).await? {
+        Frontend::PasswordMessageFamily(answer) => Ok(answer),
+        Frontend::Terminate(_) => Err(Fault::Gone),
+        _ => Err(violation("expected SASL response").into()),
+    }
+}
+
+async fn receive(socket: &mut Socket) -> Flow<Frontend> {
+    match socket.next().await {
+        None | Some(Err(PgWireError::IoError(_))) => Err(Fault::Gone),
+        Some(message) => Ok(message?),
+    }
+}
+
+async fn secret_of(server: &Server, user: &str) -> Result<ScramSecret> {
+    let (warehouse, role) = (Arc::clone(&server.warehouse), user.to_owned());
+    let verifier = tokio::task::spawn_blocking(move || warehouse.store().password_verifier(&role)).await??;
+    Ok(verifier.as_deref().and_then(parse_verifier).unwrap_or_else(|| mock_secret(user)))
+}
+
+/// Reads PostgreSQL's `SCRAM-SHA-256$iterations:salt$stored_key:server_key`.
+fn parse_verifier(verifier: &str) -> Option<ScramSecret> {
+    let mut parts = verifier.strip_prefix("SCRAM-SHA-256$")?.split(['$', ':']);
+    let iterations = parts.next()?.parse().ok()?;
+    let mut bytes = || BASE64_STANDARD.decode(parts.next()?).ok();
+    Some(ScramSecret::Verifier { iterations, salt: bytes()?, stored_key: bytes()?, server_key: bytes()? })
+}
+
+/// A secret that no password fits. Like a real role's, its salt is the same at every attempt.
+fn mock_secret(user: &str) -> ScramSecret {
+    static SALTER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    let key = || rand::random::<[u8; 32]>().to_vec();
+    ScramSecret::Verifier {
+        iterations: SCRAM_ITERATIONS,
+        salt: [0_u8, 1].map(|half| SALTER.hash_one((half, user)).to_be_bytes()).concat(),
+        stored_key: key(),
+        server_key: key(),
+    }
+}

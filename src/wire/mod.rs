@@ -1,0 +1,121 @@
+//! The Postgres wire protocol. No other module imports pgwire.
+//!
+//! pgwire supplies the messages and SCRAM. The message loop is ours, so that results stream and each round trip
+//! costs one write. A connection logs in on the runtime that accepted it and then moves to the query runtime:
+//! however busy the queries are, a cancel request gets through.
+
+mod cancel;
+mod client;
+mod connection;
+mod cursor;
+mod extended;
+mod fault;
+mod inbox;
+mod login;
+mod outbox;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use pgwire::tokio::server::MaybeTls;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::cancel::Cancellers;
+use self::login::{Admitted, Identity};
+use crate::session::Warehouse;
+
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a shutdown waits for statements to stop, and for clients to take their last message.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+/// A failed accept usually means that no file descriptor is free, which trying again at once would not change.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const PIPE_BYTES: usize = 256 << 10;
+
+/// Serves one warehouse to any number of clients.
+pub struct Server {
+    warehouse: Arc<Warehouse>,
+    queries: Handle,
+    cancellers: Cancellers,
+    connections: TaskTracker,
+    stopping: CancellationToken,
+}
+
+/// What a connection runs over: TCP, TLS or a pipe within the process.
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+impl Server {
+    pub fn new(warehouse: Arc<Warehouse>, queries: Handle) -> Arc<Self> {
+        Arc::new(Self {
+            warehouse,
+            queries,
+            cancellers: Cancellers::default(),
+            connections: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        })
+    }
+
+    /// Accepts clients until the future is dropped.
+    pub async fn listen(self: &Arc<Self>, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, _)) => drop(tokio::spawn(Arc::clone(self).admit(socket))),
+                Err(error) => {
+                    tracing::warn!(%error, "could not accept a connection");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    /// A connection for this process itself, which owns the warehouse and so needs no password.
+    /// It begins where a login ends: the server speaks first, up to its first ReadyForQuery.
+    pub fn attach(self: &Arc<Self>, user: &str) -> DuplexStream {
+        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+        let identity = Identity { user: user.to_owned(), parameters: Vec::new() };
+        let connection = connection::serve(Arc::clone(self), Box::new(far), BytesMut::new(), identity);
+        self.connections.spawn_on(connection, &self.queries);
+        near
+    }
+
+    /// Cancels every statement, ends every connection and closes the warehouse.
+    pub async fn shut_down(&self) {
+        self.stopping.cancel();
+        self.connections.close();
+        if timeout(SHUTDOWN_GRACE, self.connections.wait()).await.is_err() {
+            tracing::warn!(connections = self.connections.len(), "some connections did not end in time");
+        }
+        self.warehouse.close().await;
+    }
+
+    async fn admit(self: Arc<Self>, socket: TcpStream) {
+        let Ok(Some(Admitted { transport, unread, identity })) =
+            timeout(LOGIN_TIMEOUT, login::admit(&self, socket)).await
+        else {
+            return;
+        };
+        let server = Arc::clone(&self);
+        let connection = async move {
+            match move_to_this_runtime(transport) {
+                Ok(transport) => connection::serve(server, transport, unread, identity).await,
+                Err(error) => tracing::warn!(%error, "could not take over a connection"),
+            }
+        };
+        self.connections.spawn_on(connection, &self.queries);
+    }
+}
+
+/// A socket is watched by the runtime that registered it. Registering it anew saves each message a hop between threads.
+fn move_to_this_runtime(transport: MaybeTls) -> std::io::Result<Box<dyn Transport>> {
+    match transport {
+        MaybeTls::Plain(socket) => Ok(Box::new(TcpStream::from_std(socket.into_std()?)?)),
+        other => Ok(Box::new(other)),
+    }
+}
