@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use clap::builder::BoolishValueParser;
+use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::session::Config;
@@ -49,7 +49,7 @@ pub struct ServeArgs {
     pub http_port: u16,
 
     /// Load a small bronze, silver and gold example; safe to repeat
-    #[arg(long, env = "LAKEWIRE_DEMO", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "LAKEWIRE_DEMO", value_parser = FalseyValueParser::new())]
     pub demo: bool,
 }
 

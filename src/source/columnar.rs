@@ -93,8 +93,7 @@ fn filename(folder: &str, set: &FileSet) -> Expr {
 }
 
 async fn footer(location: &Location, file: &Listed) -> Result<ArrowReaderMetadata> {
-    let footer = read_footer(location, &data_file(file, [])).await;
-    footer.map_err(|error| error.within(format_args!("could not read \"{}\" as Parquet", file.name)))
+    read_footer(location, &data_file(file, [])).await
 }
 
 fn data_file(file: &Listed, constants: impl IntoIterator<Item = (String, Option<String>)>) -> DataFile {

@@ -31,7 +31,7 @@ pub struct Lakewire {
 
 impl Lakewire {
     pub fn for_tokens(count: usize) -> Self {
-        Self { budget: Cell::new(50_000 + 4 * count), furthest: Cell::new(0) }
+        Self { budget: Cell::new(200_000 + 8 * count), furthest: Cell::new(0) }
     }
 
     /// The index of the furthest token that an expression has reached.

@@ -148,7 +148,7 @@ pub struct Insert {
     pub with: Option<With>,
     pub target: Target,
     pub columns: Vec<Name>,
-    /// `None` is `DEFAULT VALUES`. A `DEFAULT` in a `VALUES` list is the unquoted `Expr::Identifier` `DEFAULT`.
+    /// `None` is `DEFAULT VALUES`. A `DEFAULT` in a `VALUES` list is an unquoted `Expr::Identifier`, in any case.
     pub source: Option<Box<Query>>,
     pub on_conflict: Option<OnConflict>,
 }

@@ -122,7 +122,8 @@ impl Files {
                 Err(error) => return Err(failed(error)),
             };
             let path = entry.path();
-            let real = if entry.path_is_symlink() { resolve(path)? } else { path.to_owned() };
+            let may_lead_away = entry.path_is_symlink() || entry.file_type().is_dir();
+            let real = if may_lead_away { resolve(path)? } else { path.to_owned() };
             let is_skipped = is_hidden(path) || real.starts_with(&self.fence.warehouse);
             if !is_skipped && entry.path_is_symlink() && is_wanted(path) {
                 self.fence.admit(path, &self.shown(path).to_string_lossy())?;

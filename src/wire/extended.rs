@@ -126,8 +126,10 @@ impl Connection {
                 Ok(self.client.outbox.describe(signature.columns.as_deref(), &[])?)
             }
             PORTAL => {
-                let portal = self.portals.get(&name).ok_or_else(|| no_such_portal(&name))?;
-                let (prepared, formats) = (Arc::clone(&portal.prepared), portal.formats.clone());
+                let (prepared, formats) = match self.portals.get(&name) {
+                    Some(portal) => (Arc::clone(&portal.prepared), portal.formats.clone()),
+                    None => return Err(no_such_portal(&name).into()),
+                };
                 if prepared.is_described_by_running()
                     && self.client.inbox.execute_is_next(&name)
                     && let Frontend::Execute(message) = self.client.inbox.take()?

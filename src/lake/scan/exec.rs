@@ -67,7 +67,8 @@ impl ScanExec {
     }
 
     fn partition(&self, index: usize) -> Result<&[RowGroup]> {
-        Ok(self.partitions.get(index).ok_or_else(|| Error::internal(format!("the scan has no partition {index}")))?)
+        let groups = self.partitions.get(index).map(Vec::as_slice);
+        groups.ok_or_else(|| Error::internal(format!("the scan has no partition {index}")).into())
     }
 }
 

@@ -105,10 +105,7 @@ impl Decoder {
 
 async fn open_reader(group: &RowGroup, batch_rows: usize) -> Result<ParquetRecordBatchReader> {
     let (file, location) = (&group.file, &group.file.scan.files.location);
-    let mut ranges = Vec::new();
-    for position in 0..file.sources.len() {
-        ranges.extend(group.byte_ranges(position));
-    }
+    let mut ranges: Vec<_> = (0..file.sources.len()).flat_map(|position| group.byte_ranges(position)).collect();
     ranges.sort_unstable_by_key(|range| range.start);
     let buffers = location.store.get_ranges(&location.path(file.data.path())?, &ranges).await?;
     let chunks = Chunks(ranges.iter().map(|range| range.start).zip(buffers).collect());

@@ -63,6 +63,7 @@ pub(super) fn split(layout: &Layout, columns: &[ArrayRef]) -> Result<Vec<(Partit
         }
         partitions.push((Partition(values), rows));
     }
+    partitions.sort_unstable();
     Ok(partitions)
 }
 

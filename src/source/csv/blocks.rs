@@ -128,7 +128,7 @@ impl Blocks {
     fn cut(&self, text: &[u8], limit: usize) -> Result<(Block, usize), Fault> {
         let (dialect, stride) = (self.dialect, self.width + 1);
         let mut bounds = Vec::with_capacity(text.len() / 6);
-        let (mut kept, mut length, mut short_rows, mut too_wide) = (0, 0, 0, None);
+        let (mut kept, mut length, mut short_rows, mut too_wide) = (0_usize, 0_usize, 0_u64, None);
         let quoting = split(text, dialect, &mut bounds, |bounds| {
             let (start, end) = (bounds[kept] as usize, bounds[bounds.len() - 1]);
             let fields = bounds.len() - kept - 1;

@@ -5,8 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::builder::make_view;
-use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, PrimitiveArray, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, PrimitiveArray, StringViewArray, make_view};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int8Type, Int64Type,
@@ -229,7 +228,7 @@ fn view_into(text: &[u8], cell: &[u8]) -> u128 {
     let start = cell.as_ptr().addr() - text.as_ptr().addr();
     let Some(&head) = text[start..].first_chunk::<16>() else { return make_view(cell, 0, start as u32) };
     let head = u128::from_le_bytes(head);
-    let inline = head & ((1 << (8 * cell.len().min(INLINE_BYTES))) - 1);
+    let inline = head & ((1_u128 << (8 * cell.len().min(INLINE_BYTES))) - 1);
     let referring = u128::from(head as u32) | ((start as u128) << 64);
     let content = if cell.len() <= INLINE_BYTES { inline } else { referring };
     (content << 32) | cell.len() as u128

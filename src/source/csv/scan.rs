@@ -84,7 +84,7 @@ impl CsvTable {
         let total: u64 = tasks.iter().map(|(_, bytes)| bytes).sum();
         let count = total.div_ceil(PIECE_BYTES).clamp(1, wanted.max(1) as u64);
         let mut partitions = vec![Vec::new(); count as usize];
-        let mut before = 0;
+        let mut before = 0_u64;
         for (task, bytes) in tasks {
             partitions[((before + bytes / 2) * count / (total + 1)) as usize].push(task);
             before += bytes;

@@ -81,7 +81,8 @@ impl<'a> Parser<'a> {
     }
 
     fn is_word(&self, ahead: usize, text: &str) -> bool {
-        matches!(self.peek(ahead), Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
+        let Token::Word(word) = self.peek(ahead) else { return false };
+        word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text)
     }
 
     fn at(&self, phrase: &str) -> bool {
