@@ -12,6 +12,28 @@ pub use tokio_postgres::error::SqlState;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What gives away a library's message as written for programmers: debug text, and its names for columns and types.
+const LIBRARY_JARGON: [&str; 18] = [
+    "#",
+    "@",
+    "{",
+    "`",
+    "\n",
+    "Some(",
+    "DataFusion",
+    "Arrow",
+    "Exec",
+    "Int16",
+    "Int32",
+    "Int64",
+    "Float32",
+    "Float64",
+    "Utf8",
+    "Decimal128",
+    "Date32",
+    "Timestamp(",
+];
+
 #[derive(Clone, Debug)]
 pub struct Error(Box<Report>);
 
@@ -114,22 +136,48 @@ impl Error {
         Self::new(code, error.to_string())
     }
 
+    /// A library's message if a user can read it. Otherwise that goes to the log, and the user gets `summary`.
+    fn from_library(code: SqlState, message: &str, summary: &str) -> Self {
+        if LIBRARY_JARGON.iter().any(|jargon| message.contains(jargon)) {
+            return Self::logged(code, message, summary);
+        }
+        let mut characters = message.chars();
+        let first = characters.next().map(|first| first.to_ascii_lowercase());
+        Self::new(code, first.into_iter().chain(characters).collect::<String>())
+    }
+
+    fn logged(code: SqlState, cause: &str, summary: &str) -> Self {
+        tracing::warn!(cause, "{summary}");
+        Self::new(code, summary).hint("The server's log has the cause.")
+    }
+
+    fn engine_fault(cause: &str) -> Self {
+        Self::logged(SqlState::INTERNAL_ERROR, cause, "the query engine failed")
+    }
+
+    fn not_implemented(cause: &str) -> Self {
+        let summary = if cause.contains("sliding accumulator") {
+            "this aggregate is not supported over a window frame whose start moves"
+        } else {
+            "this form of query is not supported"
+        };
+        Self::from_library(SqlState::FEATURE_NOT_SUPPORTED, cause, summary)
+    }
+
     fn from_arrow(error: &ArrowError) -> Self {
         match error {
             ArrowError::DivideByZero => Self::new(SqlState::DIVISION_BY_ZERO, "division by zero"),
-            ArrowError::ArithmeticOverflow(detail) => {
-                Self::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "value out of range").detail(detail)
-            }
+            ArrowError::ArithmeticOverflow(_) => Self::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "value out of range"),
             ArrowError::CastError(message) | ArrowError::ParseError(message) => {
-                Self::new(SqlState::INVALID_TEXT_REPRESENTATION, message)
+                Self::from_library(SqlState::INVALID_TEXT_REPRESENTATION, message, "a value does not fit its new type")
             }
             ArrowError::InvalidArgumentError(message) | ArrowError::ComputeError(message) => {
-                Self::new(SqlState::DATA_EXCEPTION, message)
+                Self::from_library(SqlState::DATA_EXCEPTION, message, "a value could not be computed")
             }
-            ArrowError::NotYetImplemented(message) => Self::new(SqlState::FEATURE_NOT_SUPPORTED, message),
+            ArrowError::NotYetImplemented(message) => Self::not_implemented(message),
             ArrowError::ParquetError(message) => Self::new(SqlState::DATA_CORRUPTED, message),
             ArrowError::IoError(_, error) => Self::from_io(error),
-            other => Self::internal(other),
+            other => Self::engine_fault(&other.to_string()),
         }
     }
 
@@ -139,17 +187,22 @@ impl Error {
             DataFusionError::IoError(error) => Self::from_io(error),
             DataFusionError::ParquetError(error) => Self::new(SqlState::DATA_CORRUPTED, error.to_string()),
             DataFusionError::ObjectStore(error) => Self::new(SqlState::IO_ERROR, error.to_string()),
-            DataFusionError::NotImplemented(message) => Self::new(SqlState::FEATURE_NOT_SUPPORTED, message),
-            DataFusionError::Plan(message) => Self::new(SqlState::SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION, message),
+            DataFusionError::NotImplemented(message) => Self::not_implemented(message),
+            DataFusionError::Plan(message) => Self::from_library(
+                SqlState::SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION,
+                message,
+                "the query could not be planned",
+            ),
             DataFusionError::Execution(message) if message.contains("more than one row") => Self::new(
                 SqlState::CARDINALITY_VIOLATION,
                 "more than one row returned by a subquery used as an expression",
             ),
-            DataFusionError::Execution(message) => Self::new(SqlState::DATA_EXCEPTION, message),
-            DataFusionError::ResourcesExhausted(detail) => Self::new(SqlState::OUT_OF_MEMORY, "out of memory")
-                .detail(detail)
+            DataFusionError::Execution(message) => {
+                Self::from_library(SqlState::DATA_EXCEPTION, message, "a value could not be computed")
+            }
+            DataFusionError::ResourcesExhausted(_) => Self::new(SqlState::OUT_OF_MEMORY, "out of memory")
                 .hint("Raise --memory-limit, or make the query read less."),
-            other => Self::internal(other.message()),
+            other => Self::engine_fault(&other.message()),
         }
     }
 }
@@ -205,7 +258,7 @@ impl From<object_store::Error> for Error {
 
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
-        if error.is_cancelled() { Self::canceled() } else { Self::internal(error) }
+        if error.is_cancelled() { Self::canceled() } else { Self::engine_fault(&error.to_string()) }
     }
 }
 

@@ -4,18 +4,23 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use datafusion::catalog::{MemTable, TableProvider};
-use datafusion::common::{Column, DFSchema, NullEquality, TableReference};
+use datafusion::common::{Column, DFSchema, NullEquality, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
+use datafusion::functions_window::rank::rank_udwf;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Aggregate, EmptyRelation, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
-    Projection, SortExpr, Union, Window, binary_expr,
+    Aggregate, Case, EmptyRelation, Expr, ExprSchemable, Filter, Join, JoinConstraint, JoinType, LogicalPlan,
+    LogicalPlanBuilder, Operator, Projection, SortExpr, Union, Window, binary_expr, lit,
 };
 
 use crate::error::Result;
+
+/// More than any plan gives, yet small enough for the engine to add a LIMIT to an OFFSET.
+pub const MAX_ROWS: usize = usize::MAX / 8;
 
 pub fn one_row() -> LogicalPlan {
     LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: Arc::new(DFSchema::empty()) })
@@ -37,6 +42,11 @@ pub fn named(expr: Expr, column: &Column) -> Expr {
     expr.alias_qualified(column.relation.clone(), &column.name)
 }
 
+/// A NULL of the type that `expr` has over `rows`.
+pub fn null_like(expr: &Expr, rows: &LogicalPlan) -> Result<Expr> {
+    Ok(lit(ScalarValue::try_new_null(&expr.get_type(rows.schema())?)?))
+}
+
 pub fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Projection(Projection::try_new(exprs.into_iter().collect(), Arc::new(input))?))
 }
@@ -48,10 +58,16 @@ pub fn extend(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Resu
 }
 
 pub fn filter(input: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
-    Ok(match conjunction(conditions) {
+    Ok(match hashable(conditions, &[&input]) {
         Some(condition) => LogicalPlan::Filter(Filter::try_new(condition, Arc::new(input))?),
         None => input,
     })
+}
+
+/// Keeps filters above `input`. The optimizer would move one that reads no column below a total, which then still
+/// gives its row.
+pub fn filter_barrier(input: LogicalPlan) -> Result<LogicalPlan> {
+    limit(input, 0, Some(MAX_ROWS))
 }
 
 pub fn aggregate(input: LogicalPlan, groups: Vec<Expr>, aggregates: Vec<Expr>) -> Result<LogicalPlan> {
@@ -79,6 +95,13 @@ pub fn number_rows(
     window(input, vec![named(call.into(), column)])
 }
 
+/// Adds `column`: one more than the number of rows that sort before each row.
+pub fn rank_rows(input: LogicalPlan, order_by: Vec<SortExpr>, column: &Column) -> Result<LogicalPlan> {
+    let mut call = WindowFunction::new(rank_udwf(), Vec::new());
+    call.params.order_by = order_by;
+    window(input, vec![named(call.into(), column)])
+}
+
 pub fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
     if keys.is_empty() {
         return input;
@@ -100,16 +123,64 @@ pub fn join(
     conditions: impl IntoIterator<Item = Expr>,
 ) -> Result<LogicalPlan> {
     // Only an inner join may lack a condition.
-    let condition = conjunction(conditions).or((kind != JoinType::Inner).then(|| datafusion::prelude::lit(true)));
+    let condition = hashable(conditions, &[&left, &right]).or((kind != JoinType::Inner).then(|| lit(true)));
     let (left, right) = (Arc::new(left), Arc::new(right));
     let nulls = NullEquality::NullEqualsNothing;
     Ok(LogicalPlan::Join(Join::try_new(left, right, Vec::new(), condition, kind, JoinConstraint::On, nulls, false)?))
 }
 
-/// Pairs columns up as equal, taking NULL for a value like any other.
-pub fn same_values(left: impl IntoIterator<Item = Column>, right: impl IntoIterator<Item = Column>) -> Vec<Expr> {
-    let same = |(left, right)| binary_expr(Expr::Column(left), Operator::IsNotDistinctFrom, Expr::Column(right));
+/// Pairs values up as equal, taking NULL for a value like any other.
+pub fn same_values<T: Into<Expr>>(left: Vec<T>, right: Vec<T>) -> Vec<Expr> {
+    let same = |(left, right): (T, T)| binary_expr(left.into(), Operator::IsNotDistinctFrom, right.into());
     left.into_iter().zip(right).map(same).collect()
+}
+
+/// IS NOT DISTINCT FROM, as two plain equalities where it could be the key of a join.
+///
+/// The optimizer would make it a setting of the whole join, and then let other keys into that join, or lose the
+/// setting as it reorders joins.
+pub fn same(left: Expr, right: Expr, data_type: &DataType) -> Expr {
+    let may_be_key = |value: &Expr| value.as_literal().is_none() && !value.is_volatile();
+    match ScalarValue::new_default(data_type) {
+        Ok(filler) if filler.data_type() == *data_type && may_be_key(&left) && may_be_key(&right) => {
+            let filled = |value: &Expr| {
+                let if_null = (Box::new(value.clone().is_null()), Box::new(lit(filler.clone())));
+                Expr::Case(Case::new(None, vec![if_null], Some(Box::new(value.clone()))))
+            };
+            filled(&left).eq(filled(&right)).and(left.is_null().eq(right.is_null()))
+        }
+        _ => binary_expr(left, Operator::IsNotDistinctFrom, right),
+    }
+}
+
+/// All the conditions as one, with each test for equality that lets NULL match NULL in the form of [`same`].
+fn hashable(conditions: impl IntoIterator<Item = Expr>, inputs: &[&LogicalPlan]) -> Option<Expr> {
+    let rewritten = |condition: &Expr| {
+        let (left, right) = null_safe_operands(condition)?;
+        let data_type = inputs.iter().find_map(|input| left.get_type(input.schema()).ok())?;
+        Some(same(left.clone(), right.clone(), &data_type))
+    };
+    let conjuncts = conditions.into_iter().flat_map(split_conjunction_owned);
+    conjunction(conjuncts.map(|condition| rewritten(&condition).unwrap_or(condition)))
+}
+
+/// The two sides of `a IS NOT DISTINCT FROM b`, or of `a = b OR a IS NULL AND b IS NULL` as BI tools write it.
+fn null_safe_operands(condition: &Expr) -> Option<(&Expr, &Expr)> {
+    let Some((first, second)) = operands(condition, Operator::Or) else {
+        return operands(condition, Operator::IsNotDistinctFrom);
+    };
+    [(first, second), (second, first)].into_iter().find_map(|(equal, both_null)| {
+        let (left, right) = operands(equal, Operator::Eq)?;
+        let (Expr::IsNull(a), Expr::IsNull(b)) = operands(both_null, Operator::And)? else { return None };
+        [(left, right), (right, left)].contains(&(a.as_ref(), b.as_ref())).then_some((left, right))
+    })
+}
+
+fn operands(expr: &Expr, op: Operator) -> Option<(&Expr, &Expr)> {
+    match expr {
+        Expr::BinaryExpr(binary) if binary.op == op => Some((binary.left.as_ref(), binary.right.as_ref())),
+        _ => None,
+    }
 }
 
 /// The inputs must have the same column names and types.

@@ -8,14 +8,14 @@ use datafusion::functions_aggregate::grouping::grouping_udaf;
 use datafusion::logical_expr::expr::{
     AggregateFunction, NullTreatment, Unnest, WindowFunction, WindowFunctionDefinition, WindowFunctionParams,
 };
-use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, WindowFrame};
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments};
 
 use super::grouping::refuse_calls;
 use super::scope::Scope;
 use super::select::sorted;
 use super::select_list::parts;
-use super::table_function::element_type;
+use super::set_function::{element_type, returns_set};
 use super::{Binder, refuse};
 use crate::error::{Error, Result, SqlState};
 use crate::query::semantics::{self, Semantics, Typed};
@@ -57,7 +57,8 @@ impl Binder<'_> {
         };
         let modifiers = self.modifiers(call, clauses, scope)?;
         if let [key] = call.within_group.as_slice() {
-            refuse([(!name.starts_with("percentile_") || key.options.asc == Some(false), "this use of WITHIN GROUP")])?;
+            let is_ordered_set = ["percentile_cont", "percentile_disc", "mode"].contains(&name.as_str());
+            refuse([(!is_ordered_set || key.options.asc == Some(false), "this use of WITHIN GROUP")])?;
             args.insert(0, self.expr(&key.expr, scope)?);
         }
         refuse([(call.within_group.len() > 1, "WITHIN GROUP with several keys")])?;
@@ -72,12 +73,12 @@ impl Binder<'_> {
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("{name} is not an aggregate function")));
         }
         refuse([(modifiers.null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS without OVER")])?;
-        match args.as_slice() {
-            [array] if name == "unnest" => {
-                Ok(Typed::new(Expr::Unnest(Unnest::new(array.expr.clone())), element_type(array)?))
-            }
-            _ => self.function(&name, args),
+        if !returns_set(&name) {
+            return self.function(&name, args);
         }
+        let array = self.set_as_array(&name, args)?;
+        let data_type = element_type(&array)?;
+        Ok(Typed::new(Expr::Unnest(Unnest::new(array.expr)), data_type))
     }
 
     pub(super) fn arguments(&mut self, args: &[FunctionArg], scope: &Scope) -> Result<Vec<Typed>> {
@@ -112,10 +113,18 @@ impl Binder<'_> {
     }
 
     fn sort_keys(&mut self, keys: &[ast::OrderByExpr], scope: &Scope) -> Result<Vec<SortExpr>> {
-        keys.iter().map(|key| sorted(self.expr(&key.expr, scope)?.settle().expr, key)).collect()
+        keys.iter().map(|key| sorted(self.bound_key(&key.expr, scope)?.expr, key)).collect()
     }
 
-    fn aggregate_call(&mut self, name: &str, args: Vec<Typed>, modifiers: &Modifiers) -> Result<Typed> {
+    fn bound_key(&mut self, key: &ast::Expr, scope: &Scope) -> Result<Typed> {
+        let value = self.expr(key, scope)?.settle();
+        self.semantics.key(value)
+    }
+
+    fn aggregate_call(&mut self, name: &str, mut args: Vec<Typed>, modifiers: &Modifiers) -> Result<Typed> {
+        if modifiers.distinct && !["min", "max"].contains(&name) {
+            args = args.into_iter().map(|arg| self.semantics.key(arg.settle())).collect::<Result<_>>()?;
+        }
         refuse([(modifiers.null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS on an aggregate")])?;
         let keys = modifiers.order_by.iter().map(|key| &key.expr);
         let inputs: Vec<&Expr> =
@@ -163,21 +172,13 @@ impl Binder<'_> {
             ast::WindowType::WindowSpec(window) => inherited(window.clone(), scope.windows)?,
             ast::WindowType::NamedWindow(name) => named_window(name, scope.windows)?,
         };
-        let partition_by: Vec<Expr> =
-            self.exprs(&window.partition_by, scope)?.into_iter().map(|key| key.settle().expr).collect();
-        let mut order_by = self.sort_keys(&window.order_by, scope)?;
+        let partition_by = window.partition_by.iter().map(|key| Ok(self.bound_key(key, scope)?.expr));
+        let partition_by: Vec<Expr> = partition_by.collect::<Result<_>>()?;
+        let (order_by, window_frame) = self.order_and_frame(&window.order_by, window.window_frame, scope)?;
         let inputs = args.iter().map(|arg| &arg.expr).chain(&partition_by).chain(order_by.iter().map(|key| &key.expr));
         if !datafusion::logical_expr::utils::find_window_exprs(inputs).is_empty() {
             return Err(Error::new(SqlState::WINDOWING_ERROR, "window function calls cannot be nested"));
         }
-        let window_frame = match window.window_frame {
-            Some(frame) => {
-                let frame = WindowFrame::try_from(self.with_constant_offsets(frame)?)?;
-                frame.regularize_order_bys(&mut order_by)?;
-                frame
-            }
-            None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
-        };
         let Modifiers { filter, null_treatment, .. } = modifiers;
         let params = WindowFunctionParams {
             args: Vec::new(),
@@ -195,6 +196,48 @@ impl Binder<'_> {
             self.semantics.aggregate(name, args, &|function, args| build(function.into(), args))
         } else {
             self.semantics.window(name, args, &|function, args| build(function.into(), args))
+        }
+    }
+
+    fn order_and_frame(
+        &mut self,
+        keys: &[ast::OrderByExpr],
+        frame: Option<ast::WindowFrame>,
+        scope: &Scope,
+    ) -> Result<(Vec<SortExpr>, WindowFrame)> {
+        let invalid = |message: &str| Error::new(SqlState::WINDOWING_ERROR, message);
+        let mut frame = match frame {
+            Some(frame) => WindowFrame::try_from(self.with_constant_offsets(frame)?)
+                .map_err(|_| invalid("a window frame cannot have these bounds"))?,
+            None => WindowFrame::new((!keys.is_empty()).then_some(false)),
+        };
+        let mut values: Vec<Typed> = keys.iter().map(|key| self.bound_key(&key.expr, scope)).collect::<Result<_>>()?;
+        let is_offset = |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
+        if frame.units == WindowFrameUnits::Range && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound)) {
+            let [value] = values.as_mut_slice() else {
+                return Err(invalid("RANGE with offset PRECEDING/FOLLOWING requires exactly one ORDER BY column"));
+            };
+            *value = self.range_key(value.clone())?;
+        } else if frame.units == WindowFrameUnits::Range
+            && values.first().is_some_and(|key| !has_ranges(&key.data_type))
+        {
+            // With no offsets, the two units mean the same.
+            frame.units = WindowFrameUnits::Groups;
+        }
+        let mut order: Vec<SortExpr> =
+            values.into_iter().zip(keys).map(|(value, key)| sorted(value.expr, key)).collect::<Result<_>>()?;
+        frame.regularize_order_bys(&mut order).map_err(|_| invalid("GROUPS mode requires an ORDER BY clause"))?;
+        Ok((order, frame))
+    }
+
+    /// The key of a RANGE with an offset. An integer is widened, or a frame at the edge of its type would be wrong.
+    fn range_key(&self, key: Typed) -> Result<Typed> {
+        match &key.data_type {
+            DataType::Int16 | DataType::Int32 => self.semantics.convert(key, &DataType::Int64),
+            DataType::Int64 => self.semantics.convert(key, &DataType::Decimal128(20, 0)),
+            DataType::Date32 | DataType::Timestamp(..) => Ok(key),
+            other if other.is_numeric() => Ok(key),
+            other => Err(Error::unsupported(format!("RANGE with an offset on {}", crate::types::name(other)))),
         }
     }
 
@@ -218,6 +261,12 @@ impl Binder<'_> {
         }
         Ok(frame)
     }
+}
+
+/// Whether the engine takes a RANGE frame over this type.
+fn has_ranges(key: &DataType) -> bool {
+    key.is_numeric()
+        || matches!(key, DataType::Utf8View | DataType::Boolean | DataType::Date32 | DataType::Timestamp(..))
 }
 
 fn named_window(name: &ast::Ident, defined: &[ast::NamedWindowDefinition]) -> Result<ast::WindowSpec> {

@@ -7,12 +7,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::datatypes::Field;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Distinct, Expr, FetchType, Join, JoinType, Limit, LogicalPlan, Operator, SkipType,
-    binary_expr, lit, when,
+    Aggregate, BinaryExpr, Distinct, Expr, ExprSchemable, FetchType, Join, JoinType, Limit, LogicalPlan, Operator,
+    SkipType, binary_expr, lit, when,
 };
 use itertools::Itertools;
 
@@ -105,20 +106,24 @@ impl Binder<'_> {
         let rename = |call: Expr| {
             let (call, id) = (call.unalias(), self.fresh_column("aggregate"));
             let mut result = Expr::Column(id.clone());
-            if matches!(&call, Expr::AggregateFunction(call) if call.func.name() == "count") {
-                result = when(result.clone().is_null(), lit(0i64)).otherwise(result.clone()).unwrap_or(result);
+            if let Some(zero) = result_for_no_rows(&call) {
+                result = when(result.clone().is_null(), zero).otherwise(result.clone()).unwrap_or(result);
             }
             (plan::named(call, &id), result)
         };
         calls.into_iter().map(rename).unzip()
     }
 
-    /// The left side is read twice, so it must give the same rows both times.
-    fn domain(&mut self, left: LogicalPlan, right: &LogicalPlan) -> Result<(LogicalPlan, Domain)> {
+    /// The same plan, made to give the same rows each time it is read.
+    pub(super) fn repeatable(&mut self, rows: LogicalPlan) -> Result<LogicalPlan> {
         let may_vary = |node: &LogicalPlan| {
             matches!(node, LogicalPlan::Limit(_) | LogicalPlan::Window(_) | LogicalPlan::Aggregate(_))
         };
-        let left = self.computed_once(left, may_vary)?;
+        self.computed_once(rows, may_vary)
+    }
+
+    fn domain(&mut self, left: LogicalPlan, right: &LogicalPlan) -> Result<(LogicalPlan, Domain)> {
+        let left = self.repeatable(left)?;
         let outer = outer_columns(right, left.schema());
         let values = plan::distinct(plan::project(left.clone(), outer.iter().cloned().map(Expr::Column))?)?;
         Ok((left, Domain { outer, values }))
@@ -173,10 +178,6 @@ impl Binder<'_> {
     }
 
     fn expand_aggregate(&mut self, aggregate: Aggregate, input: Expanded, domain: &Domain) -> Result<Expanded> {
-        super::refuse([(
-            aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))),
-            "correlated grouping sets",
-        )])?;
         let outputs = aggregate.schema.columns();
         let is_total = aggregate.group_expr.is_empty();
         let (calls, results) = self.nullable_aggregates(substituted(aggregate.aggr_expr, domain, &input)?);
@@ -255,6 +256,16 @@ impl Binder<'_> {
     }
 }
 
+/// None where that is NULL.
+fn result_for_no_rows(call: &Expr) -> Option<Expr> {
+    let Expr::AggregateFunction(call) = call else { return None };
+    match call.func.name() {
+        "count" => Some(lit(0i64)),
+        "approx_distinct" | "regr_count" => Some(lit(0u64)),
+        _ => None,
+    }
+}
+
 fn outer_columns(rows: &LogicalPlan, outside: &DFSchema) -> Vec<Column> {
     let columns = rows.all_out_ref_exprs().into_iter().filter_map(|reference| match reference {
         Expr::OuterReferenceColumn(_, column) if outside.has_column(&column) => Some(column),
@@ -287,6 +298,18 @@ fn with_outer_replaced(expr: Expr, replacement: impl Fn(&Column) -> Option<Colum
 /// For use beside the outer row, where its columns are plain columns.
 pub fn localized(expr: Expr, outside: &DFSchema) -> Result<Expr> {
     with_outer_replaced(expr, |column| outside.has_column(column).then(|| column.clone()))
+}
+
+/// The reverse of [`localized`]: for use in a plan that runs for each outer row.
+pub fn as_outer(expr: Expr, outside: &DFSchema) -> Result<Expr> {
+    let replaced = expr.transform(|part| match &part {
+        Expr::Column(column) if outside.has_column(column) => {
+            let field = Arc::new(Field::new(&column.name, part.get_type(outside)?, true));
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column.clone())))
+        }
+        _ => Ok(Transformed::no(part)),
+    })?;
+    Ok(replaced.data)
 }
 
 fn substituted(exprs: Vec<Expr>, domain: &Domain, input: &Expanded) -> Result<Vec<Expr>> {

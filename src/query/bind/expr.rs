@@ -141,6 +141,16 @@ impl Binder<'_> {
                     let index = self.expr(index, scope)?;
                     self.function("array_element", vec![value, index])?
                 }
+                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride: None }) => {
+                    let mut args = vec![value];
+                    for (bound, open) in [(lower_bound, 1), (upper_bound, i32::MAX)] {
+                        args.push(match bound {
+                            Some(bound) => self.expr(bound, scope)?,
+                            None => Typed::literal(ScalarValue::Int32(Some(open))),
+                        });
+                    }
+                    self.function("array_slice", args)?
+                }
                 other => return Err(Error::unsupported(format!("the subscript {other}"))),
             };
         }

@@ -1,15 +1,15 @@
-//! Lifts aggregate and window calls out of a SELECT's expressions, into plan nodes of their own.
+//! GROUP BY clauses and window calls, and the search for calls that work on several rows.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 use sqlparser::ast;
 
-use super::scope::{Column, Scope};
+use super::scope::Scope;
 use super::select::{Selection, output_at};
-use super::{Binder, refuse, subquery};
+use super::{Binder, refuse};
 use crate::error::{Error, Result, SqlState};
 use crate::query::plan;
 
@@ -69,64 +69,12 @@ impl Binder<'_> {
         Ok(expr)
     }
 
-    /// Groups `input` if the query calls for it, and points `selection` at the keys and aggregates.
-    pub(super) fn aggregate(
-        &mut self,
-        input: LogicalPlan,
-        sets: Option<GroupingSets>,
-        selection: &mut Selection,
-        columns: &[Column],
-    ) -> Result<LogicalPlan> {
-        let calls = find(selection, |expr| matches!(expr, Expr::AggregateFunction(_)))?;
-        if sets.is_none() && calls.is_empty() && selection.having.is_none() {
-            return Ok(input);
-        }
-        let mut sets = sets.unwrap_or_else(|| vec![Vec::new()]);
-        let mut replacements = HashMap::new();
-        let mut computed_keys = Vec::new();
-        for key in sets.iter().flatten().unique().filter(|key| !matches!(key, Expr::Column(_))) {
-            let id = self.fresh_column("key");
-            computed_keys.push(plan::named(key.clone(), &id));
-            replacements.insert(key.clone(), Expr::Column(id));
-        }
-        let mut aggregates = calls.clone();
-        replace(sets.iter_mut().flatten().chain(&mut aggregates), &replacements)?;
-        // Without grouping sets, a constant key has the same value in every group and may stay a constant.
-        replacements.retain(|key, _| sets.len() > 1 || key.as_literal().is_none());
-
-        let mut input = self.join_subqueries(input, computed_keys.iter_mut().chain(&mut aggregates))?;
-        if !computed_keys.is_empty() {
-            input = plan::extend(input, computed_keys)?;
-        }
-        let mut keys: Vec<Vec<Expr>> = sets.into_iter().map(|set| set.into_iter().unique().collect()).collect();
-        let keys = match keys.len() {
-            1 => keys.remove(0),
-            _ => vec![Expr::GroupingSet(GroupingSet::GroupingSets(keys))],
-        };
-        if keys.is_empty() && aggregates.is_empty() {
-            aggregates.push(datafusion::functions_aggregate::count::count_all());
-        }
-        // The optimizer's rewrite of DISTINCT aggregates looks only at calls with no alias.
-        let mut taken = HashSet::new();
-        for aggregate in &mut aggregates {
-            if !taken.insert(aggregate.schema_name().to_string()) || aggregate.contains_outer() {
-                *aggregate = plan::named(std::mem::take(aggregate), &self.fresh_column("aggregate"));
-            }
-        }
-        let count = aggregates.len();
-        let grouped = plan::aggregate(input, keys, aggregates)?;
-        let results = plan::columns(&grouped).skip(grouped.schema().fields().len() - count);
-        replacements.extend(calls.into_iter().zip(results));
-        replace(selection.exprs(), &replacements)?;
-        selection.exprs().try_for_each(|expr| check_grouped(expr, &grouped, columns))?;
-        Ok(grouped)
-    }
-
     /// Computes each window call, and points `selection` at the results.
     pub(super) fn windows(&mut self, input: LogicalPlan, selection: &mut Selection) -> Result<LogicalPlan> {
         let calls = find(selection, |expr| matches!(expr, Expr::WindowFunction(_)))?;
         let mut computed = calls.clone();
-        let mut plan = self.join_subqueries(input, &mut computed)?;
+        let input = self.join_subqueries(input, &mut computed)?;
+        let mut plan = self.with_window_keys(input, &mut computed)?;
         let mut replacements = HashMap::new();
         let mut by_window: Vec<(_, Vec<Expr>)> = Vec::new();
         for (call, computed) in calls.into_iter().zip(computed) {
@@ -145,6 +93,26 @@ impl Binder<'_> {
         }
         replace(selection.exprs(), &replacements)?;
         Ok(plan)
+    }
+
+    /// Makes columns of the windows' keys. The engine cannot always tell that rows are sorted by an expression.
+    fn with_window_keys(&mut self, input: LogicalPlan, calls: &mut [Expr]) -> Result<LogicalPlan> {
+        let mut ids = HashMap::new();
+        let mut computed = Vec::new();
+        for call in calls {
+            let Expr::WindowFunction(function) = call else { continue };
+            let params = &mut function.params;
+            let keys = params.partition_by.iter_mut().chain(params.order_by.iter_mut().map(|key| &mut key.expr));
+            for key in keys.filter(|key| key.try_as_col().is_none()) {
+                let id = ids.entry(key.clone()).or_insert_with(|| {
+                    let id = self.fresh_column("key");
+                    computed.push(plan::named(key.clone(), &id));
+                    id
+                });
+                *key = Expr::Column(id.clone());
+            }
+        }
+        if computed.is_empty() { Ok(input) } else { plan::extend(input, computed) }
     }
 }
 
@@ -189,25 +157,6 @@ pub fn refuse_calls(expr: &Expr, clause: &str) -> Result<()> {
             _ => return Ok(TreeNodeRecursion::Continue),
         };
         Err(Error::new(code, format!("{kind} functions are not allowed in {clause}")).into())
-    })?;
-    Ok(())
-}
-
-fn check_grouped(expr: &Expr, grouped: &LogicalPlan, input: &[Column]) -> Result<()> {
-    expr.apply(|part| {
-        let uses = subquery::of(part).map_or(std::slice::from_ref(part), |subquery| &subquery.outer_ref_columns);
-        for used in uses {
-            let (Expr::Column(id) | Expr::OuterReferenceColumn(_, id)) = used else { continue };
-            if !grouped.schema().has_column(id)
-                && let Some(column) = input.iter().find(|column| column.id == *id)
-            {
-                let name = &column.name;
-                let message =
-                    format!("column \"{name}\" must appear in the GROUP BY clause or be used in an aggregate function");
-                return Err(Error::new(SqlState::GROUPING_ERROR, message).into());
-            }
-        }
-        Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(())
 }

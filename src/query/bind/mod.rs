@@ -3,6 +3,7 @@
 //! Users' names live only in the binder's scopes. In the plan every column has a name of its own, such as
 //! `total#3`, so result names may repeat or differ only in case, and no rewrite can capture the wrong column.
 
+mod aggregate;
 mod call;
 mod changes;
 mod decorrelate;
@@ -10,12 +11,18 @@ mod expr;
 mod from;
 mod grouping;
 mod insert;
+mod join_condition;
+mod keys;
+mod membership;
 mod pivot;
 mod predicate;
 mod query;
+mod row;
+mod runtime;
 mod scope;
 mod select;
 mod select_list;
+mod set_function;
 mod set_operation;
 mod subquery;
 mod summarize;
@@ -25,7 +32,7 @@ mod target;
 mod unpivot;
 mod values;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
@@ -55,6 +62,8 @@ pub struct Binder<'a> {
     views: Vec<Vec<ViewSource>>,
     in_recursive_term: bool,
     names_made: usize,
+    /// The name of each scalar subquery's column, by the address of its syntax.
+    subquery_names: HashMap<usize, String>,
     pub reads: Reads,
 }
 
@@ -84,6 +93,7 @@ impl<'a> Binder<'a> {
             views: Vec::new(),
             in_recursive_term: false,
             names_made: 0,
+            subquery_names: HashMap::new(),
             reads: Reads::default(),
         }
     }
@@ -120,7 +130,7 @@ impl<'a> Binder<'a> {
         if let Expr::Literal(value, _) = value.expr {
             return Ok(value);
         }
-        if value.expr.any_column_refs() || value.expr.contains_outer() {
+        if value.expr.any_column_refs() || subquery::reads_outside(&value.expr) {
             return Err(Error::unsupported("a column in place of a constant"));
         }
         grouping::refuse_calls(&value.expr, "a constant")?;
@@ -135,6 +145,14 @@ impl<'a> Binder<'a> {
             .iter()
             .flat_map(|batch| (0..batch.num_rows()).map(|row| ScalarValue::try_from_array(batch.column(0), row)));
         Ok(values.collect::<Result<_, _>>()?)
+    }
+
+    /// Points an error at a name, unless that is in a view's text and not the statement's.
+    fn located(&self, error: Error, name: Option<&ast::Ident>) -> Error {
+        match name.map(|name| name.span.start.column) {
+            Some(position @ 1..) if self.views.is_empty() => error.position(position as usize),
+            _ => error,
+        }
     }
 
     fn fresh_name(&mut self, name: &str) -> String {

@@ -1,12 +1,12 @@
-//! Operators that give a boolean: comparisons of values and rows, IS, IN, BETWEEN, LIKE, ANY and ALL.
+//! Operators that give a boolean: comparisons, IS, IN, BETWEEN, LIKE, ANY and ALL.
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, lit, not};
+use datafusion::logical_expr::{Expr, Like, Operator, lit, not};
 use sqlparser::ast::{self, BinaryOperator};
 
-use super::Binder;
 use super::scope::Scope;
+use super::{Binder, membership, row, runtime};
 use crate::error::{Error, Result, SqlState};
 use crate::query::semantics::Typed;
 use crate::types;
@@ -19,42 +19,29 @@ impl Binder<'_> {
         right: &ast::Expr,
         scope: &Scope,
     ) -> Result<Typed> {
-        if let (ast::Expr::Tuple(left), ast::Expr::Tuple(right)) = (left, right) {
+        if let (Some(left), Some(right)) = (row::fields(left), row::fields(right)) {
             let (left, right) = (self.exprs(left, scope)?, self.exprs(right, scope)?);
             return Ok(Typed::new(self.compare_rows(left, op, right)?, DataType::Boolean));
         }
         let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
+        let right = membership::kept_apart(&left.expr, op, right);
         self.semantics.binary(left, op, right)
     }
 
     pub(super) fn predicate(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<Expr> {
         let negate = |negated: &bool, test: Expr| if *negated { not(test) } else { test };
         Ok(match expr {
-            ast::Expr::IsNull(value) => self.expr(value, scope)?.settle().expr.is_null(),
-            ast::Expr::IsNotNull(value) => self.expr(value, scope)?.settle().expr.is_not_null(),
+            ast::Expr::IsNull(value) => self.each_field(value, Expr::is_null, scope)?,
+            ast::Expr::IsNotNull(value) => self.each_field(value, Expr::is_not_null, scope)?,
             ast::Expr::IsTrue(value) => self.condition(value, scope, "IS TRUE")?.is_true(),
             ast::Expr::IsNotTrue(value) => self.condition(value, scope, "IS NOT TRUE")?.is_not_true(),
             ast::Expr::IsFalse(value) => self.condition(value, scope, "IS FALSE")?.is_false(),
             ast::Expr::IsNotFalse(value) => self.condition(value, scope, "IS NOT FALSE")?.is_not_false(),
             ast::Expr::IsUnknown(value) => self.condition(value, scope, "IS UNKNOWN")?.is_null(),
             ast::Expr::IsNotUnknown(value) => self.condition(value, scope, "IS NOT UNKNOWN")?.is_not_null(),
-            ast::Expr::IsDistinctFrom(left, right) | ast::Expr::IsNotDistinctFrom(left, right) => {
-                let (left, right) = (self.expr(left, scope)?, self.expr(right, scope)?);
-                let (left, right) = self.comparable(left, right)?;
-                let distinct = matches!(expr, ast::Expr::IsDistinctFrom(..));
-                binary_expr(left, if distinct { Operator::IsDistinctFrom } else { Operator::IsNotDistinctFrom }, right)
-            }
-            ast::Expr::Between { expr, negated, low, high } => {
-                let value = self.expr(expr, scope)?;
-                if value.expr.is_volatile() {
-                    return Err(
-                        Error::unsupported("BETWEEN on a volatile value").hint("Select the value in a subquery.")
-                    );
-                }
-                let above = self.semantics.binary(value.clone(), &BinaryOperator::GtEq, self.expr(low, scope)?)?;
-                let below = self.semantics.binary(value, &BinaryOperator::LtEq, self.expr(high, scope)?)?;
-                negate(negated, above.expr.and(below.expr))
-            }
+            ast::Expr::IsDistinctFrom(left, right) => not(self.not_distinct(left, right, scope)?),
+            ast::Expr::IsNotDistinctFrom(left, right) => self.not_distinct(left, right, scope)?,
+            ast::Expr::Between { expr, negated, low, high } => negate(negated, self.between(expr, low, high, scope)?),
             ast::Expr::InList { expr, list, negated } => negate(negated, self.in_list(expr, list, scope)?),
             ast::Expr::InSubquery { expr, subquery, negated } => {
                 negate(negated, self.any_row(expr, &BinaryOperator::Eq, subquery, scope)?)
@@ -86,50 +73,23 @@ impl Binder<'_> {
         itertools::Itertools::collect_tuple(pair).ok_or_else(|| Error::internal("a comparison lost an operand"))
     }
 
-    /// Rows are equal if all their fields are, and are ordered by the first field that differs.
-    pub(super) fn compare_rows(&self, left: Vec<Typed>, op: &BinaryOperator, right: Vec<Typed>) -> Result<Expr> {
-        if left.len() != right.len() {
-            return Err(Error::syntax("unequal number of entries in row expressions"));
+    fn between(&mut self, value: &ast::Expr, low: &ast::Expr, high: &ast::Expr, scope: &Scope) -> Result<Expr> {
+        let (value, low, high) = (self.expr(value, scope)?, self.expr(low, scope)?, self.expr(high, scope)?);
+        if value.expr.is_volatile() {
+            let operands = self.semantics.comparable(vec![value, low, high])?;
+            let data_type = operands[0].data_type.clone();
+            return Ok(runtime::between(operands.into_iter().map(|operand| operand.expr).collect(), data_type));
         }
-        let last = comparison(op)?;
-        let mut result: Option<Expr> = None;
-        for (left, right) in left.into_iter().zip(right).rev() {
-            let (left, right) = self.comparable(left, right)?;
-            let test = |op| binary_expr(left.clone(), op, right.clone());
-            result = Some(match (result, last) {
-                (None, _) => test(last),
-                (Some(rest), Operator::Eq) => test(last).and(rest),
-                (Some(rest), Operator::NotEq) => test(last).or(rest),
-                (Some(rest), Operator::Lt | Operator::LtEq) => test(Operator::Lt).or(test(Operator::Eq).and(rest)),
-                (Some(rest), _) => test(Operator::Gt).or(test(Operator::Eq).and(rest)),
-            });
-        }
-        result.ok_or_else(|| Error::unsupported("comparing rows of no fields"))
-    }
-
-    fn in_list(&mut self, value: &ast::Expr, list: &[ast::Expr], scope: &Scope) -> Result<Expr> {
-        if let ast::Expr::Tuple(_) = value {
-            let tests = list.iter().map(|row| Ok(self.binary(value, &BinaryOperator::Eq, row, scope)?.expr));
-            let tests: Vec<Expr> = tests.collect::<Result<_>>()?;
-            return Ok(itertools::Itertools::tree_reduce(tests.into_iter(), Expr::or).unwrap_or(lit(false)));
-        }
-        let values = self.exprs(std::iter::once(value).chain(list), scope)?;
-        let mut values = self.semantics.comparable(values)?.into_iter().map(|value| value.expr);
-        Ok(values.next().unwrap_or_default().in_list(values.collect(), false))
+        let above = self.semantics.binary(value.clone(), &BinaryOperator::GtEq, low)?;
+        Ok(above.expr.and(self.semantics.binary(value, &BinaryOperator::LtEq, high)?.expr))
     }
 
     fn any(&mut self, value: &ast::Expr, op: &BinaryOperator, among: &ast::Expr, scope: &Scope) -> Result<Expr> {
         if let ast::Expr::Subquery(query) = among {
             return self.any_row(value, op, query, scope);
         }
-        if *op != BinaryOperator::Eq {
-            return Err(Error::unsupported("comparing with an array other than by = ANY or <> ALL"));
-        }
-        let (value, mut array) = (self.expr(value, scope)?, self.expr(among, scope)?);
-        if array.is_untyped() {
-            array = self.semantics.convert(array, &types::list_of(value.clone().settle().data_type))?;
-        }
-        Ok(self.function("array_has", vec![array, value])?.expr)
+        let (value, array) = (self.expr(value, scope)?, self.expr(among, scope)?);
+        self.any_element(value, op, array)
     }
 
     fn text(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<Expr> {
@@ -140,6 +100,10 @@ impl Binder<'_> {
         }
         Ok(value.expr)
     }
+}
+
+pub fn true_or_unknown(is_true: Expr, is_unknown: Expr) -> Expr {
+    is_true.or(is_unknown.and(lit(ScalarValue::Boolean(None))))
 }
 
 pub fn comparison(op: &BinaryOperator) -> Result<Operator> {

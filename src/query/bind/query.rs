@@ -39,6 +39,8 @@ pub struct Tail<'q> {
     pub order_by: &'q [ast::OrderByExpr],
     pub skip: usize,
     pub fetch: Option<usize>,
+    /// Also fetches the rows that sort the same as the last one.
+    pub with_ties: bool,
 }
 
 impl Binder<'_> {
@@ -100,25 +102,25 @@ impl Binder<'_> {
         };
         let mut fetch = self.row_count(limit, "LIMIT", SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE)?;
         if let Some(clause) = &query.fetch {
-            refuse([
-                (clause.with_ties, "WITH TIES"),
-                (clause.percent, "PERCENT"),
-                (limit.is_some(), "LIMIT with FETCH"),
-            ])?;
+            refuse([(clause.percent, "PERCENT"), (limit.is_some(), "LIMIT with FETCH")])?;
             fetch = match &clause.quantity {
                 Some(count) => self.row_count(Some(count), "LIMIT", SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE)?,
                 None => Some(1),
             };
         }
         let skip = self.row_count(offset, "OFFSET", SqlState::INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE)?;
-        Ok(Tail { order_by, skip: skip.unwrap_or(0), fetch })
+        let with_ties = query.fetch.as_ref().is_some_and(|clause| clause.with_ties);
+        if with_ties && order_by.is_empty() {
+            return Err(Error::syntax("WITH TIES cannot be specified without ORDER BY clause"));
+        }
+        Ok(Tail { order_by, skip: skip.unwrap_or(0), fetch, with_ties })
     }
 
     fn row_count(&mut self, expr: Option<&ast::Expr>, clause: &str, code: SqlState) -> Result<Option<usize>> {
         let Some(expr) = expr else { return Ok(None) };
         let ScalarValue::Int64(Some(count)) = self.evaluate(expr, Some(&DataType::Int64))? else { return Ok(None) };
-        // Clients send the largest bigint for "no limit", and the engine adds LIMIT to OFFSET.
-        let count = usize::try_from(count.min(i64::MAX / 4));
+        // Clients send the largest bigint for "no limit".
+        let count = usize::try_from(count).map(|count| count.min(plan::MAX_ROWS));
         count.map(Some).map_err(|_| Error::new(code, format!("{clause} must not be negative")))
     }
 

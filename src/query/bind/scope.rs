@@ -34,6 +34,10 @@ pub struct Column {
     pub qualified_only: bool,
     /// The bare string, NULL or parameter that it selects, which UNION and INSERT may still give a type.
     pub untyped: Option<Typed>,
+    /// The columns of its table's primary key.
+    pub primary_key: Option<Arc<[PlanColumn]>>,
+    /// It is all that a function in FROM gives, so the table's name stands for it too.
+    pub is_whole_row: bool,
 }
 
 #[derive(PartialEq)]
@@ -70,7 +74,16 @@ impl<'s> Scope<'s> {
 
 impl Column {
     pub fn new(name: &str, id: PlanColumn, data_type: DataType) -> Self {
-        Self { name: name.into(), table: None, id, data_type, qualified_only: false, untyped: None }
+        Self {
+            name: name.into(),
+            table: None,
+            id,
+            data_type,
+            qualified_only: false,
+            untyped: None,
+            primary_key: None,
+            is_whole_row: false,
+        }
     }
 
     pub fn expr(&self) -> Expr {
@@ -105,6 +118,7 @@ impl Relation {
         for column in &mut self.columns {
             column.table = Some(label.clone());
             column.untyped = None;
+            column.is_whole_row = false;
         }
         self
     }
@@ -167,17 +181,26 @@ pub fn find_output<'o>(outputs: &'o [Output], name: &Name) -> Result<Option<&'o 
 impl Binder<'_> {
     /// Resolves `column`, `table.column` or `schema.table.column`, and keeps the column's own spelling.
     pub(super) fn reference(&self, parts: &[ast::Ident], scope: &Scope) -> Result<Output> {
-        let parts: Vec<Name> = parts.iter().map(Name::from).collect();
+        let names: Vec<Name> = parts.iter().map(Name::from).collect();
+        self.resolve(&names, scope).map_err(|error| self.located(error, parts.first()))
+    }
+
+    fn resolve(&self, parts: &[Name], scope: &Scope) -> Result<Output> {
         let Some((name, qualifier)) = parts.split_last() else { return Err(Error::syntax("empty column name")) };
         let levels = std::iter::once(scope.columns).chain(self.outer.iter().rev().map(Vec::as_slice));
         let mut candidates = Vec::new();
         for (depth, level) in levels.enumerate() {
             let Some(columns) = visible(level, qualifier)? else { continue };
-            if let Some(column) = find(&columns, name)? {
+            let is_row = |column: &&Column| {
+                column.is_whole_row && column.table.as_ref().is_some_and(|table| table.name == name.text)
+            };
+            let as_row = || Some((columns.iter().copied().find(is_row)?, &name.text));
+            if let Some((column, spelling)) = find(&columns, name)?.map(|column| (column, &column.name)).or_else(as_row)
+            {
                 let field = || Arc::new(Field::new(&column.id.name, column.data_type.clone(), true));
                 let expr =
                     if depth == 0 { column.expr() } else { Expr::OuterReferenceColumn(field(), column.id.clone()) };
-                return Ok(Output::new(&column.name, Typed::new(expr, column.data_type.clone())));
+                return Ok(Output::new(spelling, Typed::new(expr, column.data_type.clone())));
             }
             candidates.extend(columns.iter().map(|column| column.name.as_str()));
             if !qualifier.is_empty() {

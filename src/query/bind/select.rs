@@ -110,21 +110,33 @@ impl Binder<'_> {
         }
 
         let Relation { mut plan, mut columns } = self.select_outputs(input, outputs)?;
-        let order: Vec<_> = order.iter().zip(sorted).map(|(key, index)| key.with_expr(columns[index].expr())).collect();
+        let key_at = |index: usize| self.key(columns[index].expr(), &plan);
+        let order = order.iter().zip(sorted).map(|(key, index)| Ok(key.with_expr(key_at(index)?)));
+        let order: Vec<SortExpr> = order.collect::<Result<_>>()?;
+        let unique: Vec<Expr> = unique.into_iter().map(key_at).collect::<Result<_>>()?;
         if distinct {
-            plan = plan::distinct(plan)?;
+            plan = self.distinct(plan)?;
         } else if !unique.is_empty() {
-            let place = self.fresh_column("place");
-            let keys = unique.iter().map(|&index| columns[index].expr()).collect();
-            plan = plan::number_rows(plan, keys, order.clone(), &place)?;
-            plan = plan::filter(plan, [Expr::Column(place).eq(lit(1u64))])?;
+            plan = self.first_of_each(plan, unique, order.clone())?;
         }
-        plan = plan::limit(plan::sort(plan, order), tail.skip, tail.fetch)?;
+        plan = self.sorted_and_limited(plan, order, tail)?;
         columns.truncate(selected);
         if plan.schema().fields().len() > selected {
             plan = plan::project(plan, columns.iter().map(|column| column.expr()))?;
         }
         Ok(Relation { plan, columns })
+    }
+
+    fn sorted_and_limited(&mut self, rows: LogicalPlan, order: Vec<SortExpr>, tail: Tail) -> Result<LogicalPlan> {
+        match tail.fetch {
+            Some(count @ 1..) if tail.with_ties => {
+                let rank = self.fresh_column("rank");
+                let ranked = plan::rank_rows(rows, order.clone(), &rank)?;
+                let leading = plan::filter(ranked, [Expr::Column(rank).lt_eq(lit((tail.skip + count) as u64))])?;
+                plan::limit(plan::sort(leading, order), tail.skip, None)
+            }
+            fetch => plan::limit(plan::sort(rows, order), tail.skip, fetch),
+        }
     }
 
     pub(super) fn order_by(&mut self, keys: &[ast::OrderByExpr], scope: &Scope) -> Result<Vec<SortExpr>> {

@@ -110,13 +110,7 @@ impl Binder<'_> {
                 });
                 return last_field.or_else(|| self.column_name(root, scope));
             }
-            ast::Expr::Subquery(query) => {
-                return match query.body.as_select()?.projection.first()? {
-                    ast::SelectItem::ExprWithAlias { alias, .. } => Some(Name::from(alias).text),
-                    ast::SelectItem::UnnamedExpr(inner) => self.column_name(inner, &Scope::of(&[])),
-                    _ => None,
-                };
-            }
+            ast::Expr::Subquery(query) => return self.subquery_name(query),
             ast::Expr::Case { else_result, .. } => return self.column_name(else_result.as_ref()?, scope),
             ast::Expr::Exists { negated: false, .. } => "exists",
             ast::Expr::Array(_) => "array",
@@ -144,7 +138,7 @@ impl Binder<'_> {
         let mut ids = Vec::new();
         for call in grouping::find(selection, |expr| matches!(expr, Expr::Unnest(_)))? {
             let Expr::Unnest(unnest) = &call else { continue };
-            grouping::refuse_calls(&unnest.expr, "unnest")?;
+            grouping::refuse_calls(&unnest.expr, "a set-returning function")?;
             let id = self.fresh_column("unnest");
             arrays.push(plan::named(*unnest.expr.clone(), &id));
             grouping::replace(selection.exprs(), &[(call, Expr::Column(id.clone()))].into())?;

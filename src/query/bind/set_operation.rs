@@ -1,6 +1,7 @@
 //! UNION, INTERSECT and EXCEPT, with and without ALL and BY NAME.
 
-use datafusion::logical_expr::{JoinType, LogicalPlan};
+use datafusion::common::Column as PlanColumn;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 use sqlparser::ast::{SetOperator, SetQuantifier};
 
 use super::Binder;
@@ -35,7 +36,7 @@ impl Binder<'_> {
             SetOperator::Intersect => self.matched(left, right, JoinType::LeftSemi, all)?,
             SetOperator::Except | SetOperator::Minus => self.matched(left, right, JoinType::LeftAnti, all)?,
         };
-        Ok(Relation { plan: if all { plan } else { plan::distinct(plan)? }, columns })
+        Ok(Relation { plan: if all { plan } else { self.distinct(plan)? }, columns })
     }
 
     /// The rows with the names and types of `columns`.
@@ -50,18 +51,35 @@ impl Binder<'_> {
         plan::project(rows.plan, exprs)
     }
 
+    /// The rows of every branch, which is a plan and the expressions over it that give the columns `ids`.
+    pub(super) fn union_as(
+        &mut self,
+        ids: &[PlanColumn],
+        branches: Vec<(LogicalPlan, Vec<Expr>)>,
+    ) -> Result<LogicalPlan> {
+        // A union drops its columns' qualifiers, so they pass through it under names that have none.
+        let shared: Vec<PlanColumn> = ids.iter().map(|id| self.fresh_column(&id.name)).collect();
+        let mut inputs = Vec::with_capacity(branches.len());
+        for (rows, values) in branches {
+            inputs
+                .push(plan::project(rows, values.into_iter().zip(&shared).map(|(value, id)| plan::named(value, id)))?);
+        }
+        let restored = shared.into_iter().zip(ids).map(|(column, id)| plan::named(Expr::Column(column), id));
+        plan::project(plan::union_all(inputs)?, restored)
+    }
+
     /// Under ALL, the copies of a row are numbered, so that each copy on the right cancels or keeps just one.
     fn matched(&mut self, left: LogicalPlan, right: LogicalPlan, kind: JoinType, all: bool) -> Result<LogicalPlan> {
         let result = plan::columns(&left);
         let mut sides = [left, self.renamed(Relation::of(right))?.plan];
         if all {
             for side in &mut sides {
-                let whole_row = plan::columns(side).collect();
+                let whole_row = self.row_keys(side)?;
                 *side = plan::number_rows(std::mem::take(side), whole_row, Vec::new(), &self.fresh_column("copy"))?;
             }
         }
         let [left, right] = sides;
-        let same = plan::same_values(left.schema().columns(), right.schema().columns());
+        let same = plan::same_values(self.row_keys(&left)?, self.row_keys(&right)?);
         plan::project(plan::join(left, right, kind, same)?, result)
     }
 }

@@ -4,24 +4,24 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue, Spans};
+use datafusion::common::{DFSchema, Spans};
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::expr_fn::{bool_or, first_value};
 use datafusion::logical_expr::expr::{AggregateFunction, Exists, SetComparison, SetQuantifier};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, JoinType, LogicalPlan, Operator, Subquery, Volatility, binary_expr, create_udf,
-    lit, not, when,
+    Expr, FetchType, JoinType, LogicalPlan, Operator, Subquery, binary_expr, lit, not, when,
 };
 use sqlparser::ast::{self, BinaryOperator};
 
-use super::decorrelate::{is_correlated, localized};
+use super::decorrelate::{as_outer, localized};
+use super::predicate::{comparison, true_or_unknown};
+use super::runtime::{at_most_one, opaque};
 use super::scope::{Column, Relation, Scope};
-use super::{Binder, grouping, predicate};
-use crate::error::{Error, Result, SqlState};
+use super::{Binder, grouping, row};
+use crate::error::{Error, Result};
 use crate::query::plan;
 use crate::query::semantics::Typed;
 use crate::types;
@@ -29,7 +29,13 @@ use crate::types;
 impl Binder<'_> {
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query, scope: &Scope) -> Result<Typed> {
         let (rows, column) = self.one_column(query, scope)?;
+        self.subquery_names.insert(std::ptr::from_ref(query).addr(), column.name);
         Ok(Typed::new(Expr::ScalarSubquery(subquery(rows)), column.data_type))
+    }
+
+    /// The name of the column of a scalar subquery that has been bound.
+    pub(super) fn subquery_name(&self, query: &ast::Query) -> Option<String> {
+        self.subquery_names.get(&std::ptr::from_ref(query).addr()).cloned()
     }
 
     pub(super) fn exists(&mut self, query: &ast::Query, scope: &Scope) -> Result<Expr> {
@@ -60,7 +66,7 @@ impl Binder<'_> {
         query: &ast::Query,
         scope: &Scope,
     ) -> Result<Expr> {
-        if let ast::Expr::Tuple(fields) = value {
+        if let Some(fields) = row::fields(value) {
             let (fields, rows) = self
                 .nested(scope.columns, |binder| Ok((binder.exprs(fields, &Scope::of(&[]))?, binder.query(query)?)))?;
             let test = self.compare_rows(fields, op, rows.columns.iter().map(Column::value).collect())?;
@@ -72,7 +78,7 @@ impl Binder<'_> {
         let (rows, column) = self.one_column(query, scope)?;
         let (value, element) = self.comparable(value, column.value())?;
         let rows = plan::project(rows, [plan::named(element, &self.fresh_column(&column.name))])?;
-        let op = predicate::comparison(op)?;
+        let op = comparison(op)?;
         Ok(Expr::SetComparison(SetComparison::new(Box::new(value), subquery(rows), op, SetQuantifier::Any)))
     }
 
@@ -96,12 +102,14 @@ impl Binder<'_> {
                 Expr::Not(test) => (true, *test),
                 test => (false, test),
             };
-            let kind = if negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
+            let kind = |negated| if negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
             match test {
-                Expr::Exists(exists) => joins.push((kind, Arc::unwrap_or_clone(exists.subquery.subquery))),
+                Expr::Exists(exists) => {
+                    joins.push((kind(negated != exists.negated), Arc::unwrap_or_clone(exists.subquery.subquery)));
+                }
                 Expr::SetComparison(any) if !has_subquery(&any.expr) && !any.expr.is_volatile() => {
                     let (matches, undecided) = self.any_parts(any, input.schema())?;
-                    joins.push((kind, matches));
+                    joins.push((kind(negated), matches));
                     others.extend(negated.then(|| not(undecided)));
                 }
                 test => {
@@ -134,7 +142,10 @@ impl Binder<'_> {
     fn joined_value(&mut self, input: &mut LogicalPlan, part: Expr) -> Result<Expr> {
         match part {
             Expr::ScalarSubquery(rows) => self.scalar(input, Arc::unwrap_or_clone(rows.subquery)),
-            Expr::Exists(exists) => self.has_rows(input, Arc::unwrap_or_clone(exists.subquery.subquery)),
+            Expr::Exists(exists) => {
+                let has_rows = self.has_rows(input, Arc::unwrap_or_clone(exists.subquery.subquery))?;
+                Ok(if exists.negated { not(has_rows) } else { has_rows })
+            }
             Expr::SetComparison(mut any) => {
                 if any.expr.is_volatile() {
                     let id = self.fresh_column("value");
@@ -156,12 +167,7 @@ impl Binder<'_> {
         // NULL when there are no rows at all.
         let has_null = Expr::ScalarSubquery(subquery(self.summary(rows.clone(), bool_or(element.clone().is_null()))?));
         let undecided = binary_expr(has_null, Operator::GtEq, any.expr.clone().is_not_null()).is_true();
-        let from_outside = any.expr.transform(|part| {
-            let Expr::Column(column) = &part else { return Ok(Transformed::no(part)) };
-            let field = Arc::new(Field::new(&column.name, part.get_type(outside)?, true));
-            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column.clone())))
-        })?;
-        Ok((plan::filter(rows, [binary_expr(from_outside.data, any.op, element)])?, undecided))
+        Ok((plan::filter(rows, [binary_expr(as_outer(*any.expr, outside)?, any.op, element)])?, undecided))
     }
 
     fn has_rows(&mut self, input: &mut LogicalPlan, mut rows: LogicalPlan) -> Result<Expr> {
@@ -179,7 +185,11 @@ impl Binder<'_> {
     /// The one value that `rows` gives for each row of `input`.
     fn scalar(&mut self, input: &mut LogicalPlan, rows: LogicalPlan) -> Result<Expr> {
         if rows.all_out_ref_exprs().is_empty() {
-            return Ok(Expr::ScalarSubquery(subquery(rows)));
+            // The engine overlooks that a subquery with no rows is NULL, even if its column never is.
+            let may_be_empty = !has_a_row(&rows);
+            let data_type = rows.schema().field(0).data_type().clone();
+            let value = Expr::ScalarSubquery(subquery(rows));
+            return Ok(if may_be_empty { opaque(value, data_type) } else { value });
         }
         let mut value = plan::columns(&rows).next().unwrap_or_default();
         let mut below = &rows;
@@ -204,41 +214,6 @@ impl Binder<'_> {
         grouping::replace([&mut value], &results)?;
         localized(value, input.schema())
     }
-
-    /// Joins two plans, of which the right may read the left's columns, on conditions that may hold subqueries.
-    pub(super) fn join_plans(
-        &mut self,
-        mut left: LogicalPlan,
-        mut right: LogicalPlan,
-        kind: JoinType,
-        mut conditions: Vec<Expr>,
-    ) -> Result<LogicalPlan> {
-        if conditions.iter().any(has_subquery) {
-            if kind == JoinType::Inner {
-                let pairs = self.join_plans(left, right, kind, Vec::new())?;
-                return conditions.into_iter().try_fold(pairs, |rows, condition| self.filter(rows, condition));
-            }
-            for condition in &mut conditions {
-                let on_its_side = |part: Expr| {
-                    let Some(subquery) = of(&part) else { return Ok(Transformed::no(part)) };
-                    let reads = |side: &LogicalPlan| {
-                        is_correlated(&subquery.subquery, side.schema())
-                            || part.column_refs().iter().any(|column| side.schema().has_column(column))
-                    };
-                    let side = match (reads(&left), reads(&right)) {
-                        (true, true) => {
-                            return Err(Error::unsupported("a subquery on both sides of an outer join").into());
-                        }
-                        (true, false) => &mut left,
-                        (false, _) => &mut right,
-                    };
-                    Ok(Transformed::yes(self.joined_value(side, part)?))
-                };
-                *condition = std::mem::take(condition).transform_up(on_its_side)?.data;
-            }
-        }
-        self.dependent_join(left, right, kind, conditions)
-    }
 }
 
 /// The subquery that this very node holds.
@@ -255,6 +230,12 @@ pub fn has_subquery(expr: &Expr) -> bool {
     expr.exists(|part| Ok(of(part).is_some())).unwrap_or(true)
 }
 
+/// Whether it reads a column of an enclosing query, itself or in a subquery.
+pub fn reads_outside(expr: &Expr) -> bool {
+    let is_correlated = |part: &Expr| of(part).is_some_and(|rows| !rows.outer_ref_columns.is_empty());
+    expr.contains_outer() || expr.exists(|part| Ok(is_correlated(part))).unwrap_or(true)
+}
+
 fn subquery(rows: LogicalPlan) -> Subquery {
     Subquery { outer_ref_columns: rows.all_out_ref_exprs(), subquery: Arc::new(rows), spans: Spans::new() }
 }
@@ -267,20 +248,19 @@ fn count_rows() -> Expr {
     count_udaf().call(vec![lit(1i64)])
 }
 
-fn true_or_unknown(is_true: Expr, is_unknown: Expr) -> Expr {
-    is_true.or(is_unknown.and(lit(ScalarValue::Boolean(None))))
-}
-
-/// True, or an error.
-fn at_most_one(count: Expr) -> Expr {
-    let check = |args: &[ColumnarValue]| {
-        let counts = args[0].to_array(1)?;
-        if arrow::compute::max(datafusion::common::cast::as_int64_array(&counts)?).is_some_and(|count| count > 1) {
-            let message = "more than one row returned by a subquery used as an expression";
-            return Err(Error::new(SqlState::CARDINALITY_VIOLATION, message).into());
-        }
-        Ok(ColumnarValue::Scalar(true.into()))
-    };
-    create_udf("at_most_one", vec![DataType::Int64], DataType::Boolean, Volatility::Immutable, Arc::new(check))
-        .call(vec![count])
+/// False if it cannot be told from the plan.
+fn has_a_row(mut rows: &LogicalPlan) -> bool {
+    loop {
+        rows = match rows {
+            LogicalPlan::Projection(projection) => projection.input.as_ref(),
+            LogicalPlan::Limit(limit)
+                if limit.skip.is_none() && matches!(limit.get_fetch_type(), Ok(FetchType::Literal(Some(1..)))) =>
+            {
+                limit.input.as_ref()
+            }
+            LogicalPlan::Aggregate(aggregate) => return aggregate.group_expr.is_empty(),
+            LogicalPlan::EmptyRelation(empty) => return empty.produce_one_row,
+            _ => return false,
+        };
+    }
 }

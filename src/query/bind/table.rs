@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use lakewire_catalog::{self as catalog, Kind, View, ViewSource};
+use lakewire_catalog::{self as catalog, Kind, Rule, View, ViewSource};
 use sqlparser::ast;
 
 use super::Binder;
@@ -20,6 +20,7 @@ const MAX_VIEW_DEPTH: usize = 100;
 
 impl Binder<'_> {
     pub(super) fn table(&mut self, name: &ast::ObjectName, version: Option<&ast::TableVersion>) -> Result<Relation> {
+        let start = name.0.first().and_then(ast::ObjectNamePart::as_ident);
         let name = TableName::try_from(name)?;
         if name.schema.is_none()
             && version.is_none()
@@ -35,7 +36,7 @@ impl Binder<'_> {
             Some(source) => catalog.relation_by_id(source.relation).cloned(),
             None => names::find_relation(catalog, &self.environment.search_path, &name)?,
         };
-        let Some(relation) = found else { return self.system_table(&name) };
+        let Some(relation) = found else { return self.system_table(&name).map_err(|error| self.located(error, start)) };
         self.reads.relations.insert(relation.id);
         let mut rows = match (&relation.kind, version) {
             (Kind::Table(_), _) => self.stored_table(&relation, version)?,
@@ -77,7 +78,11 @@ impl Binder<'_> {
             None => self.environment.wait(self.transaction.snapshot(table.id))?,
         };
         self.reads.fingerprints.insert((Some(table.id), snapshot.fingerprint()));
-        self.scan(&table.name, Arc::new(Table::new(snapshot.file_set())))
+        let mut rows = self.scan(&table.name, Arc::new(Table::new(snapshot.file_set())))?;
+        if version.is_none() {
+            mark_primary_key(&mut rows, table);
+        }
+        Ok(rows)
     }
 
     pub fn as_of(&mut self, point: &PointInTime) -> Result<AsOf> {
@@ -141,4 +146,14 @@ fn as_the_view_saw(rows: Relation, source: &ViewSource) -> Relation {
         Some(super::scope::Column { name: seen.clone(), ..column.clone() })
     });
     Relation { columns: columns.collect(), plan: rows.plan }
+}
+
+fn mark_primary_key(rows: &mut Relation, table: &catalog::Relation) {
+    for constraint in table.as_table().into_iter().flat_map(|table| &table.constraints) {
+        if let Rule::Key { columns, primary: true, enforced: true } = &constraint.rule {
+            let id = |name: &String| Some(rows.columns.iter().find(|column| column.name == *name)?.id.clone());
+            let key: Option<Arc<[_]>> = columns.iter().map(id).collect();
+            rows.columns.iter_mut().for_each(|column| column.primary_key = key.clone());
+        }
+    }
 }

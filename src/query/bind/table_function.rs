@@ -1,22 +1,23 @@
-//! Functions in FROM: the file readers, `generate_series` and `unnest`.
+//! Functions in FROM: the file readers, those that return a set, and any other as one row.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, cast, lit};
-use datafusion::{functions_nested, functions_table};
+use datafusion::functions_table;
+use datafusion::logical_expr::{cast, lit};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 
-use super::Binder;
-use super::scope::{Column, Output, Relation, Scope};
+use super::scope::{Output, Relation, Scope};
 use super::select_list::{parts, unnest};
+use super::set_function::{SERIES_TIMESTAMP, element_type, returns_set};
+use super::{Binder, grouping, subquery};
 use crate::error::{Error, Result, SqlState};
 use crate::query::semantics::Typed;
 use crate::query::{names, plan};
 use crate::source::{Call, Sources};
 use crate::sql::Name;
-use crate::types;
 
+/// What a misspelt name is likely to mean here.
 const FUNCTIONS: [&str; 5] = ["read_csv", "read_parquet", "read_delta", "generate_series", "unnest"];
 
 impl Binder<'_> {
@@ -34,20 +35,40 @@ impl Binder<'_> {
             }
             return self.reader(&function, args)?.labelled(None, &function).aliased(alias);
         }
-        if !FUNCTIONS.contains(&function.as_str()) {
-            let error = Error::new(SqlState::UNDEFINED_FUNCTION, format!("table function {function} does not exist"));
-            return Err(names::suggest(error, &function, FUNCTIONS));
-        }
         let args = self.arguments(args, &Scope::of(&[]))?;
+        args.iter().try_for_each(|arg| grouping::refuse_calls(&arg.expr, "functions in FROM"))?;
+        let is_lateral = args.iter().any(|arg| subquery::reads_outside(&arg.expr));
         let mut rows = match function.as_str() {
             "unnest" => self.elements(args, with_ordinality)?,
-            _ => self.series(args, with_ordinality)?,
+            "generate_series" if !with_ordinality && !is_lateral => self.streamed_series(args)?,
+            name if returns_set(name) => {
+                let array = self.set_as_array(name, args)?;
+                self.elements(vec![array], with_ordinality)?
+            }
+            name => self.single_value(name, args, with_ordinality)?,
         };
-        // A function with one column gives it the name of the table.
+        // A function with one column gives it the name of the table, unless it has a name of its own.
         let values = rows.columns.len() - usize::from(with_ordinality);
-        let name = alias.filter(|_| values == 1).map_or(function.clone(), |alias| Name::from(&alias.name).text);
+        let name = match alias {
+            _ if function.contains("_array_elements") => "value".into(),
+            Some(alias) if values == 1 => Name::from(&alias.name).text,
+            _ => function.clone(),
+        };
         rows.columns[..values].iter_mut().for_each(|column| column.name = name.clone());
-        rows.labelled(None, &function).aliased(alias)
+        let mut rows = rows.labelled(None, &function).aliased(alias)?;
+        if let [only] = rows.columns.as_mut_slice() {
+            only.is_whole_row = true;
+        }
+        Ok(rows)
+    }
+
+    fn single_value(&mut self, function: &str, args: Vec<Typed>, with_ordinality: bool) -> Result<Relation> {
+        let value = self.function(function, args).map_err(|error| names::suggest(error, function, FUNCTIONS))?;
+        let mut outputs = vec![Output::new(function, value)];
+        if with_ordinality {
+            outputs.push(Output::new("ordinality", Typed::literal(ScalarValue::Int64(Some(1)))));
+        }
+        self.select_outputs(plan::one_row(), outputs)
     }
 
     fn reader(&mut self, function: &str, args: &[FunctionArg]) -> Result<Relation> {
@@ -92,7 +113,8 @@ impl Binder<'_> {
         if with_ordinality {
             let lengths = outputs.iter().map(|array| self.semantics.function("cardinality", vec![array.value.clone()]));
             let longest = self.semantics.function("greatest", lengths.collect::<Result<_>>()?)?;
-            outputs.push(Output::new("ordinality", series_array(vec![lit(1i64), cast(longest.expr, DataType::Int64)])));
+            let places = self.series_array(vec![Typed::literal(ScalarValue::Int64(Some(1))), longest])?;
+            outputs.push(Output::new("ordinality", places));
         }
         let Relation { plan, mut columns } = self.select_outputs(plan::one_row(), outputs)?;
         for column in &mut columns {
@@ -101,64 +123,22 @@ impl Binder<'_> {
         Ok(Relation { plan: unnest(plan, columns.iter().map(|column| column.id.clone()).collect())?, columns })
     }
 
-    fn series(&mut self, mut args: Vec<Typed>, with_ordinality: bool) -> Result<Relation> {
-        let undefined = || {
-            Error::new(SqlState::UNDEFINED_FUNCTION, "no form of generate_series takes these arguments")
-                .hint("It takes two or three integers, or two timestamps and an interval.")
-        };
-        let bounds = args.get(..2).filter(|_| args.len() <= 3).ok_or_else(undefined)?;
-        let data_type = match self.semantics.common_type(bounds, "generate_series")? {
-            DataType::Int16 => DataType::Int32,
-            DataType::Date32 => types::timestamptz(),
-            _ if bounds.iter().all(Typed::is_untyped) => DataType::Int64,
-            other => other,
-        };
-        let (bound_type, step_type) = match data_type {
-            DataType::Int32 | DataType::Int64 => (DataType::Int64, DataType::Int64),
-            DataType::Timestamp(..) if args.len() == 3 => (types::TIMESTAMP, types::INTERVAL),
-            _ => return Err(undefined()),
-        };
-        for (arg, to) in args.iter_mut().zip([&bound_type, &bound_type, &step_type]) {
-            *arg = self.semantics.convert(arg.clone(), to)?;
-        }
-        let mut rows = if with_ordinality || args.iter().any(|arg| arg.expr.contains_outer()) {
-            super::refuse([(step_type == types::INTERVAL, "a series of timestamps that is lateral or numbered")])?;
-            self.elements(vec![series_array(args.into_iter().map(|arg| arg.expr).collect())], with_ordinality)?
-        } else {
-            self.streamed_series(args, &bound_type)?
-        };
-        let mut outputs: Vec<Output> = rows.columns.iter().map(Column::output).collect();
-        outputs[0].value = self.semantics.convert(outputs[0].value.clone(), &data_type)?;
-        rows = self.select_outputs(rows.plan, outputs)?;
-        Ok(rows)
-    }
-
-    fn streamed_series(&mut self, args: Vec<Typed>, data_type: &DataType) -> Result<Relation> {
+    /// A series with constant bounds is made batch by batch, so it may be of any length.
+    fn streamed_series(&mut self, mut args: Vec<Typed>) -> Result<Relation> {
+        let data_type = self.series_type(&mut args)?;
+        let computed_as = args[0].data_type.clone();
         let mut literals = Vec::new();
         for arg in args {
             let value = self.constant(arg)?;
             literals.push(lit(match value.data_type() {
-                DataType::Timestamp(..) => value.cast_to(&DataType::Timestamp(TimeUnit::Nanosecond, None))?,
+                DataType::Timestamp(..) => value.cast_to(&SERIES_TIMESTAMP)?,
                 _ => value,
             }));
         }
         let call = TableFunctionArgs::new(&literals, &self.environment.engine.state);
         let rows = self.scan("series", functions_table::generate_series().create_table_provider_with_args(call)?)?;
-        let value = Typed::new(cast(rows.columns[0].expr(), data_type.clone()), data_type.clone());
+        let value = Typed::new(cast(rows.columns[0].expr(), computed_as.clone()), computed_as);
+        let value = self.semantics.convert(value, &data_type)?;
         self.select_outputs(rows.plan, vec![Output::new("series", value)])
-    }
-}
-
-fn series_array(args: Vec<Expr>) -> Typed {
-    Typed::new(functions_nested::range::gen_series_udf().call(args), types::list_of(DataType::Int64))
-}
-
-pub fn element_type(array: &Typed) -> Result<DataType> {
-    match &array.data_type {
-        DataType::List(element) => Ok(element.data_type().clone()),
-        other => {
-            let message = format!("function unnest({}) does not exist", types::name(other));
-            Err(Error::new(SqlState::UNDEFINED_FUNCTION, message))
-        }
     }
 }
