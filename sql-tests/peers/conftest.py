@@ -10,8 +10,10 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+import psycopg
 import pytest
 
+from lakebench.postgres import running
 from lakebench.server import Connection, Server
 
 pytest.register_assert_rewrite("readers")
@@ -20,6 +22,7 @@ pytest.register_assert_rewrite("readers")
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--seed", type=int, default=1, help="seed of the random statements")
     parser.addoption("--steps", type=int, default=40, help="random statements for each kind of table")
+    parser.addoption("--queries", type=int, default=500, help="random queries to compare with PostgreSQL")
 
 
 @pytest.fixture(scope="session")
@@ -56,3 +59,20 @@ def db(server: Server) -> Iterator[Connection]:
 def table() -> str:
     """A name that no other test uses."""
     return f"t_{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(scope="session")
+def postgres_url() -> Iterator[str]:
+    with running() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres(postgres_url: str) -> Iterator[Connection]:
+    """An empty database of a real PostgreSQL, in the C collation and UTC."""
+    name = f"d_{uuid.uuid4().hex[:8]}"
+    with psycopg.connect(postgres_url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+    options = "-c TimeZone=UTC -c jit=off"
+    with psycopg.connect(postgres_url, dbname=name, options=options, autocommit=True) as connection:
+        yield connection

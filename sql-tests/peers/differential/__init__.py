@@ -1,0 +1,1 @@
+"""Puts the same SQL to Lakewire and to PostgreSQL."""
