@@ -172,6 +172,26 @@ impl Dialect for Lakewire {
     }
 }
 
+/// How Spark spells names and strings, for the tokenizer alone. sqlparser's own Spark dialect has no escapes.
+#[derive(Debug)]
+pub struct Spark;
+
+impl Dialect for Spark {
+    enable!(supports_string_literal_backslash_escape, ignores_wildcard_escapes);
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '`'
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        POSTGRES.is_identifier_start(c)
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        POSTGRES.is_identifier_part(c)
+    }
+}
+
 /// What a word is at the start of an expression, where sqlparser would get that wrong.
 enum Role {
     Column,

@@ -12,9 +12,8 @@ mod statement;
 mod tokens;
 
 use sqlparser::ast::{Expr, Query};
-use sqlparser::dialect::SparkSqlDialect;
 
-use self::dialect::Lakewire;
+use self::dialect::{Lakewire, Spark};
 pub use self::name::{Found, Name, TableName, quote};
 use self::parser::Parser;
 pub use self::statement::*;
@@ -39,7 +38,7 @@ pub fn parse_expr(text: &str) -> Result<Expr> {
 
 /// An expression as Delta tables store them, with names in backticks and strings in either kind of quotes.
 pub fn parse_spark_expr(text: &str) -> Result<Expr> {
-    parse_all(text, &SparkSqlDialect {}, |parser| parser.expr())
+    parse_all(text, &Spark, |parser| parser.expr())
 }
 
 /// A list such as `"Unit Price" numeric(18,4), zip text`.
