@@ -11,19 +11,18 @@ use datafusion::execution::memory_pool::{GreedyMemoryPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::Optimizer;
 use datafusion::physical_plan::{self, ExecutionPlan};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
+use super::optimizer;
 use super::unpivot::UnpivotPlanner;
 use crate::error::Result;
-use crate::lake::Lake;
+use crate::lake::{ColumnCache, Lake};
 use crate::source::Sources;
 
-/// The binder has already turned subqueries into joins, so these rules would find nothing to do.
-const IDLE_RULES: [&str; 4] =
-    ["rewrite_set_comparison", "decorrelate_predicate_subquery", "scalar_subquery_to_join", "decorrelate_lateral_join"];
+/// The column cache gets one part in this many of the memory limit, and running queries get the rest.
+const CACHE_SHARE: usize = 3;
 
 pub struct Engine {
     pub lake: Arc<Lake>,
@@ -34,20 +33,22 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(lake: Arc<Lake>, memory_limit: usize) -> Result<Self> {
-        let pool = TrackConsumersPool::new(GreedyMemoryPool::new(memory_limit), NonZeroUsize::MIN);
+        let cache_bytes = memory_limit / CACHE_SHARE;
+        let pool = TrackConsumersPool::new(GreedyMemoryPool::new(memory_limit - cache_bytes), NonZeroUsize::MIN);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(pool))
             .with_temp_file_path(lake.scratch_dir())
             .build_arc()?;
-        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+        let mut config = SessionConfig::new()
+            .with_create_default_catalog_and_schema(false)
+            .with_extension(Arc::new(ColumnCache::new(cache_bytes)));
         config.options_mut().execution.time_zone = Some("UTC".into());
         config.options_mut().explain.physical_plan_only = true;
-        let mut rules = Optimizer::new().rules;
-        rules.retain(|rule| !IDLE_RULES.contains(&rule.name()));
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)
-            .with_optimizer_rules(rules)
+            .with_optimizer_rules(optimizer::logical_rules())
+            .with_physical_optimizer_rules(optimizer::physical_rules())
             .with_query_planner(Arc::new(Planner))
             .build();
         Ok(Self { lake, sources: Sources::default(), task_context: state.task_ctx(), state })

@@ -7,6 +7,7 @@ mod bind;
 mod engine;
 mod environment;
 pub mod names;
+mod optimizer;
 mod plan;
 mod rows;
 mod semantics;

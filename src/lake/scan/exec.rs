@@ -27,7 +27,7 @@ use itertools::Itertools;
 use super::dynamic::{Sieve, row_group_test};
 use super::open::{RowGroup, live_rows, spread};
 use super::prune::{column_bounds, range_of};
-use super::{Selection, reader};
+use super::{BATCH_ROWS, Selection, reader};
 use crate::error::Error;
 
 /// Fewer rows than this are not worth a partition of their own.
@@ -108,7 +108,8 @@ impl ExecutionPlan for ScanExec {
             self.schema(),
             self.partition(partition)?.to_vec(),
             row_group_test(&self.dynamic_filters, self.schema(), pruned),
-            context.session_config().batch_size().min(self.limit.unwrap_or(usize::MAX)).max(1),
+            self.limit.map_or(BATCH_ROWS, |limit| limit.clamp(1, BATCH_ROWS)),
+            context.session_config().get_extension(),
             baseline.elapsed_compute().clone(),
         );
         let mut sieve = Sieve::new(&self.dynamic_filters);

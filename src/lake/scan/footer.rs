@@ -2,39 +2,57 @@
 //!
 //! A file's size and time are part of its key, so a file that is saved again is read again.
 
-use std::collections::HashMap;
-use std::mem;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use object_store::ObjectStoreExt;
-use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::ColumnDescPtr;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 
 use crate::error::{Error, Result, SqlState};
 use crate::lake::file::DataFile;
 use crate::storage::Location;
 
-const CACHE_BYTES: usize = 128 << 20;
+const CACHE_BYTES: u64 = 128 << 20;
+const EXPECTED_FILES: usize = 16 << 10;
 /// Most footers fit in this much of the end of a file, and so take one request.
 const TAIL_BYTES: u64 = 64 << 10;
 /// A footer's length and the magic number, which end a file.
 const TRAILER_BYTES: usize = 8;
 
-static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+static CACHE: LazyLock<Cache<FileKey, ArrowReaderMetadata, FooterBytes>> =
+    LazyLock::new(|| Cache::with_weighter(EXPECTED_FILES, CACHE_BYTES, FooterBytes));
+
+/// Names one state of a file's content.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct FileKey {
+    address: String,
+    size: u64,
+    modified: i64,
+}
+
+impl FileKey {
+    pub fn of(location: &Location, file: &DataFile) -> Self {
+        Self {
+            address: format!("{}{}", location.url, file.path()),
+            size: file.size(),
+            modified: file.add().modification_time,
+        }
+    }
+}
 
 /// A file's footer, with the Arrow schema that its columns are decoded to.
 pub async fn read_footer(location: &Location, file: &DataFile) -> Result<ArrowReaderMetadata> {
-    let key = (format!("{}{}", location.url, file.path()), file.size(), file.add().modification_time);
-    let cached = CACHE.lock().get(&key);
-    if let Some(footer) = cached {
+    let key = FileKey::of(location, file);
+    if let Some(footer) = CACHE.get(&key) {
         return Ok(footer);
     }
     let footer = fetch(location, file).await.and_then(with_arrow_schema).map_err(|error| unreadable(file, error))?;
-    CACHE.lock().insert(key, footer.clone());
+    CACHE.insert(key, footer.clone());
     Ok(footer)
 }
 
@@ -114,33 +132,11 @@ fn preferred(field: &FieldRef, leaves: &mut std::slice::Iter<'_, ColumnDescPtr>)
     Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
-/// Address, size and modification time.
-type Key = (String, u64, i64);
+#[derive(Clone)]
+struct FooterBytes;
 
-/// Two generations: when the recent one has half the budget, what was not used during it is dropped.
-#[derive(Default)]
-struct Cache {
-    recent: HashMap<Key, ArrowReaderMetadata>,
-    recent_bytes: usize,
-    older: HashMap<Key, ArrowReaderMetadata>,
-}
-
-impl Cache {
-    fn get(&mut self, key: &Key) -> Option<ArrowReaderMetadata> {
-        if let Some(footer) = self.recent.get(key) {
-            return Some(footer.clone());
-        }
-        let (key, footer) = self.older.remove_entry(key)?;
-        self.insert(key, footer.clone());
-        Some(footer)
-    }
-
-    fn insert(&mut self, key: Key, footer: ArrowReaderMetadata) {
-        if self.recent_bytes >= CACHE_BYTES / 2 {
-            self.older = mem::take(&mut self.recent);
-            self.recent_bytes = 0;
-        }
-        self.recent_bytes += key.0.len() + footer.metadata().memory_size() + footer.schema().fields().size();
-        self.recent.insert(key, footer);
+impl Weighter<FileKey, ArrowReaderMetadata> for FooterBytes {
+    fn weight(&self, key: &FileKey, footer: &ArrowReaderMetadata) -> u64 {
+        (key.address.len() + footer.metadata().memory_size() + footer.schema().fields().size()) as u64
     }
 }

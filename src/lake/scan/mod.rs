@@ -2,8 +2,9 @@
 //!
 //! Planning prunes files by the log and row groups by their footers (`prune`), and leaves a list of row groups.
 //! `exec` spreads them over partitions, `dynamic` drops what a join or a top-k turns out not to need, and `reader`
-//! decodes the rest. Filters only save work here: the operators above still apply them.
+//! decodes the rest, or takes it from `cache`. Filters only save work here: the operators above still apply them.
 
+mod cache;
 mod dynamic;
 mod exec;
 mod footer;
@@ -28,6 +29,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::Time;
 use futures::{StreamExt, TryStreamExt, stream};
 
+pub use self::cache::ColumnCache;
 use self::exec::ScanExec;
 pub use self::footer::read_footer;
 pub(super) use self::open::{OpenFile, RowGroup, live_rows, parse_partition_values, spread};
@@ -42,7 +44,7 @@ pub const ROW_ID: &str = "_lakewire_row";
 pub(super) const POSITION_BITS: u32 = 40;
 
 const CONCURRENT_FOOTERS: usize = 32;
-/// For reads that are not part of a query.
+/// Unless a limit asks for fewer. The cache holds batches of this size only.
 const BATCH_ROWS: usize = 8192;
 
 /// A set of files as a table that queries can read.
@@ -158,7 +160,7 @@ impl Scan {
 
     /// Every live row of `groups`, in order.
     pub fn read(&self, groups: Vec<RowGroup>) -> SendableRecordBatchStream {
-        reader::read(self.schema.clone(), groups, |_| true, BATCH_ROWS, Time::new())
+        reader::read(self.schema.clone(), groups, |_| true, BATCH_ROWS, None, Time::new())
     }
 
     /// The column at a position of the output, unless that is [`ROW_ID`], and whether it partitions the table.

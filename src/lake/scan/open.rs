@@ -13,7 +13,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use roaring::RoaringBitmap;
 
 use super::Scan;
-use super::footer::{damaged, read_footer, unreadable};
+use super::footer::{FileKey, damaged, read_footer, unreadable};
 use crate::error::{Error, Result};
 use crate::lake::deletion_vector;
 use crate::lake::file::DataFile;
@@ -31,8 +31,7 @@ pub(in crate::lake) struct OpenFile {
     pub(super) footer: ArrowReaderMetadata,
     /// One for each column of the scan.
     pub(super) sources: Vec<Source>,
-    /// The file's top-level columns that are decoded, in ascending order.
-    pub(super) roots: Vec<usize>,
+    pub(super) key: Arc<FileKey>,
 }
 
 #[derive(Debug)]
@@ -58,15 +57,8 @@ impl OpenFile {
         };
         let deleted = deleted.map_err(|error| unreadable(&data, error))?;
         let sources = locate(&scan, &data, &footer).map_err(|error| unreadable(&data, error))?;
-        let mut roots = Vec::new();
-        for source in &sources {
-            if let Source::Stored { root, .. } = source {
-                roots.push(*root);
-            }
-        }
-        roots.sort_unstable();
-        roots.dedup();
-        let file = Self { data, deleted, scan, index, footer, sources, roots };
+        let key = Arc::new(FileKey::of(&scan.files.location, &data));
+        let file = Self { data, deleted, scan, index, footer, sources, key };
         if file.deleted.max().is_some_and(|last| u64::from(last) >= file.stored_rows()) {
             return Err(unreadable(&file.data, damaged("its deletion vector names a row that it does not have")));
         }

@@ -1,6 +1,7 @@
 //! Fetches and decodes row groups into batches of the table's own types, without their deleted rows.
 
 use std::iter;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -22,9 +23,10 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchR
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::POSITION_BITS;
+use super::cache::{Batches, ColumnCache, Key};
 use super::footer::{damaged, unreadable};
 use super::open::{OpenFile, RowGroup, Source};
+use super::{BATCH_ROWS, POSITION_BITS};
 use crate::error::Result;
 use crate::lake::layout::{Members, convert};
 
@@ -38,12 +40,14 @@ pub(super) fn read(
     groups: Vec<RowGroup>,
     wanted: impl FnMut(&RowGroup) -> bool + Send + 'static,
     batch_rows: usize,
+    cache: Option<Arc<ColumnCache>>,
     decoding_time: Time,
 ) -> SendableRecordBatchStream {
     let largest = groups.iter().map(|group| group.metadata().compressed_size()).max().unwrap_or(0);
     let read_ahead = (READ_AHEAD_BYTES / largest.max(1)).clamp(2, MAX_READ_AHEAD) as usize;
+    let cache = cache.filter(|_| batch_rows == BATCH_ROWS);
     let batches = stream::iter(groups.into_iter().filter(wanted))
-        .map(move |group| Decoder::fetch(group, batch_rows))
+        .map(move |group| Decoder::fetch(group, batch_rows, cache.clone()))
         .buffered(read_ahead)
         .map_ok(move |mut decoder| {
             let time = decoding_time.clone();
@@ -60,19 +64,62 @@ pub(super) fn read(
 struct Decoder {
     /// Its positions shrink to the rows not yet decoded.
     group: RowGroup,
-    /// `None` if the scan needs none of the file's columns.
+    /// One for each column of the scan.
+    feeds: Vec<Feed>,
+    /// The file's top-level columns that `reader` decodes, in ascending order.
+    roots: Vec<usize>,
+    /// `None` if nothing needs decoding.
     reader: Option<ParquetRecordBatchReader>,
+    cache: Option<Arc<ColumnCache>>,
     batch_rows: usize,
+    batches_done: usize,
+}
+
+/// What the cache means for one column of a row group.
+enum Feed {
+    Cached(Batches),
+    Filling(Key, Vec<ArrayRef>),
+    Uncached,
+}
+
+impl Feed {
+    fn new(group: &RowGroup, position: usize, cache: Option<&ColumnCache>) -> Self {
+        let data_type = group.file.scan.schema.field(position).data_type();
+        // A nested column's values also depend on how its members are mapped.
+        let (Some(cache), Source::Stored { root, .. }, false) =
+            (cache, &group.file.sources[position], data_type.is_nested())
+        else {
+            return Self::Uncached;
+        };
+        let key =
+            Key { file: group.file.key.clone(), row_group: group.index, root: *root, data_type: data_type.clone() };
+        match cache.get(&key) {
+            Some(batches) => Self::Cached(batches),
+            None if cache.admits(&key) => Self::Filling(key, Vec::new()),
+            None => Self::Uncached,
+        }
+    }
 }
 
 impl Decoder {
-    async fn fetch(group: RowGroup, batch_rows: usize) -> Result<Self> {
+    async fn fetch(group: RowGroup, batch_rows: usize, cache: Option<Arc<ColumnCache>>) -> Result<Self> {
+        let sources = &group.file.sources;
+        let feeds: Vec<_> = (0..sources.len()).map(|position| Feed::new(&group, position, cache.as_deref())).collect();
+        let (mut roots, mut ranges) = (Vec::new(), Vec::new());
+        for (position, (source, feed)) in sources.iter().zip(&feeds).enumerate() {
+            if let (Source::Stored { root, .. }, Feed::Filling(..) | Feed::Uncached) = (source, feed) {
+                roots.push(*root);
+                ranges.extend(group.byte_ranges(position));
+            }
+        }
+        roots.sort_unstable();
+        roots.dedup();
         let mut reader = None;
-        if !group.file.roots.is_empty() {
-            let opened = open_reader(&group, batch_rows).await;
+        if !roots.is_empty() {
+            let opened = open_reader(&group, &roots, ranges, batch_rows).await;
             reader = Some(opened.map_err(|error| unreadable(&group.file.data, error))?);
         }
-        Ok(Self { group, reader, batch_rows })
+        Ok(Self { group, feeds, roots, reader, cache, batch_rows, batches_done: 0 })
     }
 
     fn next_batch(&mut self) -> Option<Result<RecordBatch>> {
@@ -86,43 +133,36 @@ impl Decoder {
     }
 
     fn decode(&mut self) -> Result<RecordBatch> {
-        let remaining = self.group.positions.len();
-        let (stored, rows) = match &mut self.reader {
-            None => (Vec::new(), remaining.min(self.batch_rows)),
+        let rows = self.group.positions.len().min(self.batch_rows);
+        let stored = match &mut self.reader {
+            None => Vec::new(),
             // The Parquet decoders panic on some damaged pages.
             Some(reader) => match catch_unwind(AssertUnwindSafe(|| reader.next())) {
-                Ok(Some(Ok(batch))) if batch.num_rows() <= remaining => (batch.columns().to_vec(), batch.num_rows()),
+                Ok(Some(Ok(batch))) if batch.num_rows() == rows => batch.columns().to_vec(),
                 Ok(Some(Err(error))) => return Err(error.into()),
                 _ => return Err(damaged("its pages are damaged")),
             },
         };
         let first = self.group.positions.start;
+        let columns = (0..self.feeds.len()).map(|position| self.column(position, &stored, first, rows));
+        let columns: Vec<_> = columns.collect::<Result<_>>()?;
         self.group.positions.start += rows as u32;
-        let batch = assemble(&self.group.file, &stored, first, rows)?;
+        self.batches_done += 1;
+        self.fill_cache(&columns);
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(self.group.file.scan.schema.clone(), columns, &options)?;
         without_deleted(&self.group.file, batch, first)
     }
-}
 
-async fn open_reader(group: &RowGroup, batch_rows: usize) -> Result<ParquetRecordBatchReader> {
-    let (file, location) = (&group.file, &group.file.scan.files.location);
-    let mut ranges: Vec<_> = (0..file.sources.len()).flat_map(|position| group.byte_ranges(position)).collect();
-    ranges.sort_unstable_by_key(|range| range.start);
-    let buffers = location.store.get_ranges(&location.path(file.data.path())?, &ranges).await?;
-    let chunks = Chunks(ranges.iter().map(|range| range.start).zip(buffers).collect());
-    Ok(ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, file.footer.clone())
-        .with_row_groups(vec![group.index])
-        .with_projection(ProjectionMask::roots(file.footer.parquet_schema(), file.roots.iter().copied()))
-        .with_batch_size(batch_rows)
-        .build()?)
-}
-
-/// Builds the scan's columns for the rows from position `first`, given the file's decoded columns.
-fn assemble(file: &OpenFile, stored: &[ArrayRef], first: u32, rows: usize) -> Result<RecordBatch> {
-    let scan = &file.scan;
-    let column = |(position, source): (usize, &Source)| -> Result<ArrayRef> {
-        match (source, scan.column(position)) {
+    /// One of the scan's columns for the rows from position `first`, given the columns just decoded.
+    fn column(&self, position: usize, stored: &[ArrayRef], first: u32, rows: usize) -> Result<ArrayRef> {
+        let (file, scan) = (&self.group.file, &self.group.file.scan);
+        if let Feed::Cached(batches) = &self.feeds[position] {
+            return batches.get(self.batches_done).cloned().ok_or_else(|| damaged("it changed while it was read"));
+        }
+        match (&file.sources[position], scan.column(position)) {
             (Source::Stored { root, .. }, Some((column, _))) => {
-                let array = stored.get(file.roots.partition_point(|other| other < root));
+                let array = stored.get(self.roots.partition_point(|other| other < root));
                 let array = array.ok_or_else(|| damaged("its schema is damaged"))?;
                 let (physical, by_id) = (column.physical.data_type(), scan.files.layout.match_by_id);
                 convert(array, &column.data_type, Members::Stored { physical, by_id })
@@ -135,10 +175,36 @@ fn assemble(file: &OpenFile, stored: &[ArrayRef], first: u32, rows: usize) -> Re
             }
             _ => Ok(new_null_array(scan.schema.field(position).data_type(), rows)),
         }
-    };
-    let columns = file.sources.iter().enumerate().map(column).collect::<Result<_>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(scan.schema.clone(), columns, &options)?)
+    }
+
+    /// A column enters the cache whole, with the row group's last batch.
+    fn fill_cache(&mut self, columns: &[ArrayRef]) {
+        for (feed, column) in self.feeds.iter_mut().zip(columns) {
+            if let (Feed::Filling(key, batches), Some(cache)) = (feed, &self.cache) {
+                batches.push(column.clone());
+                if self.group.positions.is_empty() {
+                    cache.insert(key.clone(), std::mem::take(batches).into());
+                }
+            }
+        }
+    }
+}
+
+async fn open_reader(
+    group: &RowGroup,
+    roots: &[usize],
+    mut ranges: Vec<Range<u64>>,
+    batch_rows: usize,
+) -> Result<ParquetRecordBatchReader> {
+    let (file, location) = (&group.file, &group.file.scan.files.location);
+    ranges.sort_unstable_by_key(|range| range.start);
+    let buffers = location.store.get_ranges(&location.path(file.data.path())?, &ranges).await?;
+    let chunks = Chunks(ranges.iter().map(|range| range.start).zip(buffers).collect());
+    Ok(ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, file.footer.clone())
+        .with_row_groups(vec![group.index])
+        .with_projection(ProjectionMask::roots(file.footer.parquet_schema(), roots.iter().copied()))
+        .with_batch_size(batch_rows)
+        .build()?)
 }
 
 fn without_deleted(file: &OpenFile, batch: RecordBatch, first: u32) -> Result<RecordBatch> {

@@ -98,7 +98,10 @@ impl Binder<'_> {
             };
             let kind = if negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
             match test {
-                Expr::Exists(exists) => joins.push((kind, Arc::unwrap_or_clone(exists.subquery.subquery))),
+                Expr::Exists(exists) => joins.push((
+                    if exists.negated { JoinType::LeftAnti } else { kind },
+                    Arc::unwrap_or_clone(exists.subquery.subquery),
+                )),
                 Expr::SetComparison(any) if !has_subquery(&any.expr) && !any.expr.is_volatile() => {
                     let (matches, undecided) = self.any_parts(any, input.schema())?;
                     joins.push((kind, matches));

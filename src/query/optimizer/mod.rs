@@ -1,0 +1,25 @@
+//! The rules that DataFusion optimizes with: its own, less those that we do not need, and ours.
+
+mod yielding;
+
+use std::sync::Arc;
+
+use datafusion::optimizer::{Optimizer, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+
+/// The binder has already turned subqueries into joins, so these rules would find nothing to do.
+const IDLE_RULES: [&str; 4] =
+    ["rewrite_set_comparison", "decorrelate_predicate_subquery", "scalar_subquery_to_join", "decorrelate_lateral_join"];
+
+pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let mut rules = Optimizer::new().rules;
+    rules.retain(|rule| !IDLE_RULES.contains(&rule.name()));
+    rules
+}
+
+pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.push(Arc::new(yielding::YieldAfterJoins));
+    rules
+}
