@@ -15,22 +15,31 @@ use super::folder::{Matched, match_names, path_columns};
 use super::options::{FILENAME, ROW_NUMBER};
 use super::{Call, Options, Source};
 use crate::error::{Error, Result, SqlState};
-use crate::lake::{Column, DataFile, FileSet, Lake, Layout, ROW_ID, Table, read_footer};
+use crate::lake::{Column, DataFile, FileSet, Lake, Layout, POSITION_BITS, ROW_ID, Table, read_footer};
 use crate::storage::{Files, Listed, Location};
 use crate::types;
 
 const FOOTERS_IN_FLIGHT: usize = 16;
-/// The low bits of a row id, which hold the row's position in its file. The rest name the file.
-const POSITION_BITS: i64 = 40;
 
 pub async fn open_parquet(files: &Files, call: &Call) -> Result<Source> {
     let extras = Options::new(call, &[])?.extras()?;
     let listing = files.list(&call.path).await?;
+    if listing.is_delta_table {
+        return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("folder \"{}\" is a Delta table", call.path))
+            .detail("Its Parquet files may hold rows that were deleted or replaced.")
+            .hint("Use read_delta, or a glob to read the files as they are."));
+    }
     let reads: Vec<_> = listing.files.iter().map(|file| footer(&listing.location, file)).collect();
     let footers: Vec<ArrowReaderMetadata> = stream::iter(reads).buffered(FOOTERS_IN_FLIGHT).try_collect().await?;
 
     let names: Vec<Vec<&str>> =
         footers.iter().map(|footer| footer.schema().fields().iter().map(|f| f.name().as_str()).collect()).collect();
+    for (file, names) in listing.files.iter().zip(&names) {
+        if let Some(name) = names.iter().duplicates().next() {
+            let message = format!("file \"{}\" has more than one column \"{name}\"", file.name);
+            return Err(Error::new(SqlState::DUPLICATE_COLUMN, message));
+        }
+    }
     let stored = match_names(&names);
     let constants = path_columns(&listing.files, &stored, extras)?;
     let mut columns = Vec::new();
@@ -89,7 +98,8 @@ fn filename(folder: &str, set: &FileSet) -> Expr {
         let name = format!("{}/{}", folder.trim_end_matches('/'), file.path());
         (Box::new(lit(index as i64)), Box::new(lit(ScalarValue::Utf8View(Some(name)))))
     });
-    Expr::Case(Case::new(Some(Box::new(ident(ROW_ID) >> lit(POSITION_BITS))), names.collect(), None)).alias(FILENAME)
+    Expr::Case(Case::new(Some(Box::new(ident(ROW_ID) >> lit(i64::from(POSITION_BITS)))), names.collect(), None))
+        .alias(FILENAME)
 }
 
 async fn footer(location: &Location, file: &Listed) -> Result<ArrowReaderMetadata> {
@@ -122,7 +132,7 @@ fn common_type(column: &Matched, files: &[Listed], footers: &[ArrowReaderMetadat
     for (file, field, data_type) in &found {
         match types::widen(&common, data_type) {
             Some(wider) => common = wider,
-            None if is_all_null(&footers[*file], field) && can_cast_types(field.data_type(), &common) => {}
+            None if is_all_null(&footers[*file], field) && keeps_nulls(field.data_type(), &common) => {}
             None => {
                 let place = |file: usize, data_type| format!("{} in \"{}\"", types::name(data_type), files[file].name);
                 let (one, other) = (place(*first_file, first_type), place(*file, data_type));
@@ -133,6 +143,11 @@ fn common_type(column: &Matched, files: &[Listed], footers: &[ArrowReaderMetadat
         }
     }
     Ok(common)
+}
+
+/// Whether the scan can convert NULLs between the types. It would wrap each in a list of one.
+fn keeps_nulls(from: &DataType, to: &DataType) -> bool {
+    !to.is_nested() && can_cast_types(from, to)
 }
 
 fn is_all_null(footer: &ArrowReaderMetadata, field: &Field) -> bool {

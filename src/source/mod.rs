@@ -20,12 +20,15 @@ use self::options::Options;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Lake;
 use crate::storage::Listing;
+use crate::types::Zone;
 
 pub struct Call {
     pub function: String,
     pub path: String,
     /// Names are in lower case.
     pub options: Vec<(String, ScalarValue)>,
+    /// The session's, for times that have none in a column that is declared `timestamptz`.
+    pub zone: Zone,
 }
 
 /// How much of a text file is read to settle its types.

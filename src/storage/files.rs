@@ -29,6 +29,8 @@ pub struct Listing {
     pub files: Vec<Listed>,
     /// The path named a folder or a glob, and not one file.
     pub is_folder: bool,
+    /// The path named a folder that has a Delta log.
+    pub is_delta_table: bool,
 }
 
 pub struct Listed {
@@ -95,7 +97,8 @@ impl Files {
             })
         };
         let files = found.into_iter().map(listed).collect::<Result<_>>()?;
-        Ok(Listing { location: self.location_at(&real_folder, written)?, files, is_folder })
+        let is_delta_table = is_folder && glob.is_none() && real_folder.join("_delta_log").is_dir();
+        Ok(Listing { location: self.location_at(&real_folder, written)?, files, is_folder, is_delta_table })
     }
 
     /// The files below `folder`, by their paths from it.

@@ -39,7 +39,8 @@ use crate::error::Result;
 
 /// A column that names each row: its file's index in the [`FileSet`], above its position in that file.
 pub const ROW_ID: &str = "_lakewire_row";
-pub(super) const POSITION_BITS: u32 = 40;
+/// The low bits of a [`ROW_ID`], which hold the position.
+pub const POSITION_BITS: u32 = 40;
 
 const CONCURRENT_FOOTERS: usize = 32;
 /// For reads that are not part of a query.

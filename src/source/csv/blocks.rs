@@ -133,7 +133,9 @@ impl Blocks {
             let (start, end) = (bounds[kept] as usize, bounds[bounds.len() - 1]);
             let fields = bounds.len() - kept - 1;
             length = end as usize;
-            if length - start == 1 || dialect.is_blank(&text[start..length]) {
+            // In a file of one column, `""` is how writers tell a missing value from a blank line.
+            let is_lone_value = || self.width == 1 && Some(text[start]) == dialect.quote;
+            if length - start == 1 || (dialect.is_blank(&text[start..length]) && !is_lone_value()) {
                 bounds.truncate(kept);
             } else {
                 if fields > self.width && !dialect.is_blank(&text[bounds[kept + self.width] as usize..length]) {

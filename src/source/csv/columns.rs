@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::date::Order;
 use super::evidence::{Doubt, Evidence, Habits, Reading};
+use super::number::Marks;
 use super::settings::Settings;
 use super::survey::Survey;
 use crate::error::{Error, Result, SqlState};
@@ -15,7 +16,7 @@ use crate::source::folder::{Matched, match_names, path_columns};
 use crate::source::options::{Extras, ROW_NUMBER};
 use crate::sql::Found;
 use crate::storage::Listing;
-use crate::types::{self, Declared, Zone};
+use crate::types::{self, Declared};
 
 pub struct Columns {
     pub columns: Vec<Column>,
@@ -29,6 +30,8 @@ pub struct Column {
     pub data_type: DataType,
     pub max_length: Option<u32>,
     pub origin: Origin,
+    /// Why its cells cannot be read as more than text without an option.
+    pub doubt: Option<Doubt>,
 }
 
 pub enum Origin {
@@ -45,7 +48,8 @@ impl Columns {
         let fields = match_names(&names);
         if fields.is_empty() {
             let name = listing.files.first().map_or("", |file| file.name.as_str());
-            return Err(Error::new(SqlState::BAD_COPY_FILE_FORMAT, format!("file \"{name}\" is empty"))
+            let rest = if settings.skip.is_some_and(|lines| lines > 0) { " after the skipped lines" } else { "" };
+            return Err(Error::new(SqlState::BAD_COPY_FILE_FORMAT, format!("file \"{name}\" is empty{rest}"))
                 .detail("It has no header and no rows, so its columns are unknown."));
         }
         let constants = path_columns(&listing.files, &fields, extras)?;
@@ -64,16 +68,22 @@ impl Columns {
         for ((field, evidence), &declared) in fields.into_iter().zip(evidence).zip(for_fields) {
             settled.add_field(field, evidence, declared, settings, habits);
         }
+        if settings.date_format.is_some() && !settled.columns.iter().any(|column| column.data_type.is_temporal()) {
+            let notice = "dateformat fits no column; declare one in types to see which of its values does not fit";
+            settled.notices.push(notice.to_owned());
+        }
         for (constant, declared) in constants.into_iter().zip(for_constants) {
             let inferred = if settings.all_varchar { types::TEXT } else { constant.data_type };
             let data_type = declared.map_or(inferred, |declared| declared.data_type.clone());
             let text: ArrayRef = Arc::new(constant.values.into_iter().collect::<StringViewArray>());
-            let origin = Origin::Constant(types::cast(&text, &data_type, Zone::UTC)?);
-            settled.columns.push(Column { name: constant.name, data_type, max_length: None, origin });
+            let values = types::cast(&text, &data_type, settings.zone)
+                .map_err(|error| error.within(format_args!("column \"{}\", from the files' paths", constant.name)))?;
+            let origin = Origin::Constant(values);
+            settled.columns.push(Column { name: constant.name, data_type, max_length: None, origin, doubt: None });
         }
         if extras.row_number {
             let (name, data_type) = (ROW_NUMBER.to_owned(), DataType::Int64);
-            settled.columns.push(Column { name, data_type, max_length: None, origin: Origin::RowNumber });
+            settled.columns.push(Column { name, data_type, max_length: None, origin: Origin::RowNumber, doubt: None });
         }
         Ok(settled)
     }
@@ -93,7 +103,7 @@ impl Columns {
             (Some(declared), _) if !is_text => reading_for(&declared.data_type, &evidence, settings, habits),
             (_, Ok(reading)) => reading,
             (_, Err(doubt)) => {
-                self.notices.push(format!("column \"{}\" is read as text: {}", field.name, explain(doubt)));
+                self.notices.push(format!("column \"{}\" is read as text: {}", field.name, doubt.explain()));
                 Reading::Text
             }
         };
@@ -102,6 +112,7 @@ impl Columns {
             data_type: declared.map_or_else(|| reading.data_type(), |declared| declared.data_type.clone()),
             max_length: declared.and_then(|declared| declared.max_length),
             origin: Origin::Field(reading, field.positions),
+            doubt: inferred.err(),
         });
     }
 }
@@ -143,7 +154,10 @@ fn reading_for(to: &DataType, evidence: &Evidence, settings: &Settings, habits: 
         let order = Order::Either;
         let strictly =
             if *to == DataType::Date32 { Reading::Date(order) } else { Reading::Timestamp { order, zoned: false } };
+        let drops_zone = *to != types::timestamptz() && settings.date_format.is_none();
         return match inferred {
+            // As in a literal, the time stays as it is written.
+            Ok(Reading::Timestamp { zoned: true, .. }) if drops_zone => Reading::Literal(None),
             Ok(reading @ (Reading::Date(_) | Reading::Timestamp { .. })) => reading,
             // A cast would guess where this fails.
             Err(Doubt::DateOrder | Doubt::Century) => strictly,
@@ -153,22 +167,14 @@ fn reading_for(to: &DataType, evidence: &Evidence, settings: &Settings, habits: 
     }
     match inferred {
         _ if !to.is_numeric() => Reading::Literal(None),
+        // A cast would take 1.234 for a fraction, so only plain digits pass.
+        Err(Doubt::DecimalMark) => Reading::Integer(Marks { decimal: b'.', thousands: None }),
         Ok(reading @ Reading::Integer(_)) => reading,
         Ok(reading) if reading.data_type() == *to => reading,
         _ => {
             let found = evidence.numbers(settings, habits).ok().flatten().map(|(marks, _)| marks);
             let marks = found.or(settings.stated_marks());
             Reading::Literal(marks.filter(|marks| marks.decimal != b'.' || marks.thousands.is_some()))
-        }
-    }
-}
-
-fn explain(doubt: Doubt) -> &'static str {
-    match doubt {
-        Doubt::DateOrder => "its dates could have the day or the month first; set dateformat, as in '%d/%m/%Y'",
-        Doubt::Century => "its dates have two-digit years; set dateformat, as in '%d/%m/%y'",
-        Doubt::DecimalMark => {
-            "its points or commas could mark thousands or fractions; set decimal_separator or thousands"
         }
     }
 }

@@ -14,8 +14,8 @@ use arrow::datatypes::{
 
 use super::blocks::Block;
 use super::columns::Column;
-use super::date::Moment;
-use super::evidence::{Reading, boolean};
+use super::date::{Moment, starts_with_day_and_month};
+use super::evidence::{Doubt, Reading, boolean};
 use super::input::Fault;
 use super::number::Marks;
 use super::settings::Settings;
@@ -32,14 +32,15 @@ pub struct Wanted<'a> {
     pub position: usize,
 }
 
-pub fn convert(block: &Block, wanted: &[Wanted], settings: &Settings, zone: Zone) -> Result<Vec<ArrayRef>, Fault> {
+pub fn convert(block: &Block, wanted: &[Wanted], settings: &Settings) -> Result<Vec<ArrayRef>, Fault> {
     let mut builders: Vec<_> = wanted.iter().map(|wanted| builder(wanted.reading, block, settings)).collect();
     for rows in block.tiles() {
         for (builder, wanted) in builders.iter_mut().zip(wanted) {
             builder.append(wanted.position, rows.clone()).map_err(|row| wanted.unreadable(block, row))?;
         }
     }
-    builders.into_iter().zip(wanted).map(|(builder, wanted)| wanted.finish(builder.finish(), block, zone)).collect()
+    let built = builders.into_iter().zip(wanted);
+    built.map(|(builder, wanted)| wanted.finish(builder.finish(), block, settings.zone)).collect()
 }
 
 impl Wanted<'_> {
@@ -56,6 +57,19 @@ impl Wanted<'_> {
             let message = format!("value too long for type character varying({limit})");
             return Err(self.fault(block, row, Error::new(SqlState::STRING_DATA_RIGHT_TRUNCATION, message)));
         }
+        // The cast would put the month first, whatever the file means.
+        if matches!(to, DataType::Date32 | DataType::Timestamp(..))
+            && let Some(text) = array.as_string_view_opt()
+            && let Some(row) = text.iter().position(|text| text.is_some_and(starts_with_day_and_month))
+        {
+            // A cell that is no date is the likelier cause, as it kept the others from settling the order.
+            let is_no_date = |text: &str| Moment::parse(text.as_bytes(), None).is_none();
+            if let Some(row) = text.iter().position(|text| text.is_some_and(is_no_date)) {
+                return Err(self.unreadable(block, row));
+            }
+            let fault = self.unreadable(block, row);
+            return Err(Fault { error: fault.error.detail(Doubt::DateOrder.sentence()), ..fault });
+        }
         types::cast(&array, to, zone).map_err(|error| {
             let fails = |&row: &usize| types::cast(&array.slice(row, 1), to, zone).is_err();
             self.fault(block, (0..array.len()).find(fails).unwrap_or(0), error)
@@ -66,11 +80,15 @@ impl Wanted<'_> {
         let raw = block.cells(self.position, row..row + 1).next().unwrap_or_default();
         let cell = String::from_utf8_lossy(block.dialect.unquote(raw).0);
         let message = format!("invalid input syntax for type {}: \"{cell}\"", types::name(&self.column.data_type));
-        let code = match self.reading {
-            Reading::Date(_) | Reading::Timestamp { .. } => SqlState::INVALID_DATETIME_FORMAT,
+        let code = match &self.column.data_type {
+            DataType::Date32 | DataType::Timestamp(..) => SqlState::INVALID_DATETIME_FORMAT,
             _ => SqlState::INVALID_TEXT_REPRESENTATION,
         };
-        self.fault(block, row, Error::new(code, message))
+        let mut error = Error::new(code, message);
+        if let Some(doubt) = self.column.doubt {
+            error = error.detail(doubt.sentence());
+        }
+        self.fault(block, row, error)
     }
 
     fn fault(&self, block: &Block, row: usize, error: Error) -> Fault {
@@ -195,7 +213,7 @@ impl Builder for Texts<'_> {
             };
             let start = self.rewritten.len();
             if let Cleaning::Respell(marks) = self.cleaning {
-                marks.respell(cell, &mut self.rewritten);
+                marks.respell(cell, &mut self.rewritten).ok_or(row)?;
             } else if is_quoted && block.quoting.has_escapes && dialect.quote.is_some_and(|q| cell.contains(&q)) {
                 dialect.unescape(cell, &mut self.rewritten);
             } else {

@@ -127,7 +127,7 @@ impl Moment {
 impl DateFormat {
     /// Takes strftime's patterns, or PostgreSQL's for the parts of a date and time.
     pub fn new(format: &str) -> Option<Self> {
-        const PATTERNS: [(&str, &str); 12] = [
+        const PATTERNS: [(&str, &str); 13] = [
             ("YYYY", "%Y"),
             ("YY", "%y"),
             ("MONTH", "%B"),
@@ -136,6 +136,7 @@ impl DateFormat {
             ("HH12", "%I"),
             ("HH", "%I"),
             ("AM", "%p"),
+            ("PM", "%p"),
             ("MM", "%m"),
             ("DD", "%d"),
             ("MI", "%M"),
@@ -237,6 +238,13 @@ impl<'a> Cursor<'a> {
         let offset = i64::from(hours * 60 + minutes) * 60 * SECOND;
         (hours < 16 && minutes < 60).then_some(if sign == b'-' { -offset } else { offset })
     }
+}
+
+/// Whether a date starts with two short numbers, as 01/02/2024 does.
+pub fn starts_with_day_and_month(text: &str) -> bool {
+    let mut parts = text.split(['-', '/', '.', ' ']);
+    let is_short = |part: &str| (1..=2).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
+    parts.next().is_some_and(is_short) && parts.next().is_some_and(is_short)
 }
 
 #[inline(always)]

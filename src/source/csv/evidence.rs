@@ -155,6 +155,23 @@ impl Evidence {
     }
 }
 
+impl Doubt {
+    /// What is in doubt about a column, and the option that settles it.
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::DateOrder => "its dates could have the day or the month first; set dateformat, as in '%d/%m/%Y'",
+            Self::Century => "its dates have two-digit years; set dateformat, as in '%d/%m/%y'",
+            Self::DecimalMark => {
+                "its points or commas could mark thousands or fractions; set decimal_separator or thousands"
+            }
+        }
+    }
+
+    pub fn sentence(self) -> String {
+        format!("The column is ambiguous: {}.", self.explain())
+    }
+}
+
 impl Dates {
     #[inline]
     fn of(moment: &Moment) -> Self {

@@ -65,15 +65,19 @@ impl Head {
             check_empty(text, dialect, offset)?;
             return Ok(Self { dialect, names: Vec::new(), named: 0, data: 0..0, notices: Vec::new() });
         };
-        check_text(&text[..first.span.end], offset)?;
+        Fault::unless_utf8(&text[..first.span.end], offset)?;
 
         let mut notices = Vec::new();
         if titles > 0 {
             notices.push(format!("skipped {titles} title row(s) above the header; set skip to choose otherwise"));
         }
         let has_header = settings.header.unwrap_or_else(|| !first.is_data(rows.get(titles + 1)));
-        if !has_header && settings.header.is_none() {
-            notices.push("the first row looks like data; set header => true if it holds the column names".to_owned());
+        if settings.header.is_none() && first.resembles(rows.get(titles + 1)) {
+            notices.push(if has_header {
+                "the header holds numbers or dates; set header => false if it is a row of data".to_owned()
+            } else {
+                "the first row looks like data; set header => true if it holds the column names".to_owned()
+            });
         }
         let labels: Vec<String> =
             first.cells.iter().map(|cell| if has_header { label(cell, dialect) } else { String::new() }).collect();
@@ -119,16 +123,20 @@ impl Row<'_> {
         self.cells.iter().rposition(|cell| !cell.trim_ascii().is_empty()).map_or(0, |last| last + 1)
     }
 
-    /// A first row is data if it has numbers and dates just where the next has. Years make good column names, though.
+    /// A row that starts with a word may well be the header of a wide table, as in `region,1,2,3`.
     fn is_data(&self, next: Option<&Self>) -> bool {
+        self.cells.first().is_some_and(|cell| is_number_or_date(cell)) && self.resembles(next)
+    }
+
+    /// Whether it has numbers and dates just where the next row has. Years make good column names, though.
+    fn resembles(&self, next: Option<&Self>) -> bool {
         let is_year = |cell: &[u8]| matches!(cell, [b'1', b'9', _, _] | [b'2', b'0', _, _]);
         let is_like = |next: &Self| {
-            let alike = |(a, b): (&&[u8], &&[u8])| b.is_empty() || is_number_or_date(a) == is_number_or_date(b);
+            let alike =
+                |(a, b): (&&[u8], &&[u8])| a.is_empty() || b.is_empty() || is_number_or_date(a) == is_number_or_date(b);
             self.cells.iter().zip(&next.cells).all(alike)
         };
-        self.cells.first().is_some_and(|cell| is_number_or_date(cell))
-            && self.cells.iter().any(|cell| is_number_or_date(cell) && !is_year(cell))
-            && next.is_none_or(is_like)
+        self.cells.iter().any(|cell| is_number_or_date(cell) && !is_year(cell)) && next.is_none_or(is_like)
     }
 }
 
@@ -181,6 +189,7 @@ fn count_titles(rows: &[Row]) -> usize {
         above[set_apart..].iter().all(is_remark)
             && above.iter().all(|row| row.filled() < header.filled())
             && header.filled() * 2 > full
+            && !above.iter().any(|row| row.is_data(Some(header)))
             && (is_all_names || (names > 0 && above.iter().all(|row| row.used() == 1) && full > 2))
             && rows.get(index + 1).is_some_and(|next| next.cells.len() > 1)
     };
@@ -209,16 +218,6 @@ fn distinct_names(labels: &[String]) -> Vec<String> {
         name
     };
     labels.iter().enumerate().map(name).collect()
-}
-
-fn check_text(header: &[u8], offset: u64) -> Result<(), Fault> {
-    Fault::unless_utf8(header, offset)?;
-    if header.contains(&0) {
-        let error = Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, "the header holds a zero byte")
-            .hint("If this is a text file, name its encoding, as in encoding => 'utf-16le'.");
-        return Err(Fault::at(offset, error));
-    }
-    Ok(())
 }
 
 /// Explains why text that is not blank has no first row.

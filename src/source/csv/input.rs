@@ -43,7 +43,7 @@ impl Input {
         encoding: Option<&'static Encoding>,
     ) -> Result<Self, Fault> {
         let mut input = Self { name, meta, is_seekable: false, store, encoding };
-        if encoding.is_none() && !input.has_extension("gz") && !input.has_extension("zst") {
+        if encoding.is_none() && !input.is_compressed() {
             let mut start = Vec::new();
             input.bytes_from(0)?.take(3).read_to_end(&mut start)?;
             input.is_seekable = Encoding::for_bom(&start).is_none_or(|(marked, _)| marked == UTF_8);
@@ -100,7 +100,10 @@ impl Input {
     }
 
     /// Names the file and the line in an error.
-    pub fn explain(&self, fault: Fault) -> Error {
+    pub fn explain(&self, mut fault: Fault) -> Error {
+        if self.is_compressed() && *fault.error.code() == SqlState::IO_ERROR {
+            fault.error = fault.error.hint("The file may be cut short, or not compressed as its name says.");
+        }
         match fault.offset.and_then(|offset| self.line_at(offset)) {
             Some(line) => fault.error.within(format_args!("file \"{}\", line {line}", self.name)),
             None => fault.error.within(format_args!("file \"{}\"", self.name)),
@@ -114,6 +117,10 @@ impl Input {
             if line.end >= offset { ControlFlow::Break(number) } else { ControlFlow::Continue(()) }
         });
         found.ok().flatten()
+    }
+
+    fn is_compressed(&self) -> bool {
+        self.has_extension("gz") || self.has_extension("zst")
     }
 
     fn has_extension(&self, extension: &str) -> bool {
@@ -166,13 +173,16 @@ impl Fault {
         Self { offset: Some(offset), error }
     }
 
-    /// Checks text that starts at `offset`.
+    /// Checks text that starts at `offset`. As in PostgreSQL, it may not hold a zero byte.
     pub fn unless_utf8(text: &[u8], offset: u64) -> Result<(), Self> {
-        let Err(error) = simdutf8::compat::from_utf8(text) else { return Ok(()) };
-        let bad = error.valid_up_to();
+        let invalid = simdutf8::compat::from_utf8(text).err().map(|error| error.valid_up_to());
+        let Some(bad) = memchr::memchr(0, &text[..invalid.unwrap_or(text.len())]).or(invalid) else { return Ok(()) };
+        let example = if text[bad] == 0 { "utf-16le" } else { "windows-1252" };
         let message = format!("invalid byte sequence for encoding \"UTF8\": {:#04x}", text[bad]);
-        let error = Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message)
-            .hint("If this is a text file, name its encoding, as in encoding => 'windows-1252'.");
+        let error = Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message).hint(format!(
+            "If this is a text file, name its encoding, as in encoding => '{example}'. \
+             If it is compressed, its name must end in .gz or .zst."
+        ));
         Err(Self::at(offset + bad as u64, error))
     }
 }

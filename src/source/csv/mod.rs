@@ -36,9 +36,11 @@ const MAX_NOTICES: usize = 10;
 
 pub async fn open(files: &Files, call: &Call, inference: Inference, cache: &Arc<Cache>) -> Result<Source> {
     let options = Options::new(call, Settings::OPTIONS)?;
-    let (settings, extras) = (Arc::new(Settings::new(&options)?), options.extras()?);
+    let (settings, extras) = (Arc::new(Settings::new(&options, call.zone)?), options.extras()?);
     let listing = files.list(&call.path).await?;
-    let (signature, fingerprint) = (call.signature(), call.fingerprint(&listing));
+    // A cached survey carries its settings, and the zone is one of them.
+    let signature = format!("{} {}", call.signature(), call.zone);
+    let fingerprint = call.fingerprint(&listing);
 
     let mut surveys = survey::sample(&listing, &settings, &signature, cache).await?;
     let mut columns = Columns::settle(&listing, &surveys, &settings, extras)?;

@@ -82,14 +82,22 @@ impl Marks {
     }
 
     /// Appends `cell` as SQL spells it if it is a number, and else as it is.
-    pub fn respell(self, cell: &[u8], out: &mut Vec<u8>) {
-        if Numeral::parse(cell, self).is_none() {
-            return out.extend_from_slice(cell);
+    /// `None` if SQL would then take a point for the decimal mark that it is not.
+    pub fn respell(self, cell: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        // The type is declared, so a plus sign and leading zeros may go.
+        let mut bare = if let [b'+' | b'-', unsigned @ ..] = cell { unsigned } else { cell };
+        while let [b'0', b'0'..=b'9', ..] = bare {
+            bare = &bare[1..];
+        }
+        if Numeral::parse(bare, self).is_none() {
+            out.extend_from_slice(cell);
+            return (self.decimal == b'.' || !cell.contains(&b'.')).then_some(());
         }
         out.extend(cell.iter().filter_map(|&byte| match byte {
             b'0'..=b'9' | b'-' | b'+' | b'e' | b'E' => Some(byte),
             _ => (byte == self.decimal).then_some(b'.'),
         }));
+        Some(())
     }
 }
 

@@ -33,7 +33,6 @@ use super::convert::{Wanted, convert};
 use super::input::Fault;
 use super::survey::{Cache, PIECE_BYTES, Piece, Survey};
 use crate::error::{Error, Result, SqlState};
-use crate::types::Zone;
 
 #[derive(Clone)]
 pub struct CsvTable {
@@ -132,12 +131,10 @@ impl TableProvider for CsvTable {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        let zone = state.config_options().execution.time_zone.as_deref().map_or(Ok(Zone::UTC), Zone::parse)?;
         Ok(Arc::new(CsvScan {
             table: self.clone(),
             projection,
             limit,
-            zone,
             partitions,
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
@@ -156,8 +153,6 @@ struct CsvScan {
     table: CsvTable,
     projection: Vec<usize>,
     limit: Option<usize>,
-    /// For times without a zone in a column that is declared to have one.
-    zone: Zone,
     partitions: Vec<Vec<Task>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -200,7 +195,6 @@ impl ExecutionPlan for CsvScan {
             table: self.table.clone(),
             projection: self.projection.clone(),
             schema: self.schema(),
-            zone: self.zone,
             rows_left: self.limit.unwrap_or(usize::MAX),
             tasks: self.partitions[partition].clone().into_iter(),
             metrics: BaselineMetrics::new(&self.metrics, partition),
@@ -240,7 +234,6 @@ struct Reader {
     table: CsvTable,
     projection: Vec<usize>,
     schema: SchemaRef,
-    zone: Zone,
     rows_left: usize,
     tasks: std::vec::IntoIter<Task>,
     metrics: BaselineMetrics,
@@ -296,7 +289,7 @@ impl Reader {
                 _ => None,
             })
             .collect();
-        let mut converted = convert(&block, &wanted, &self.survey().file.settings, self.zone)?.into_iter();
+        let mut converted = convert(&block, &wanted, &self.survey().file.settings)?.into_iter();
 
         let first = self.rows_before as i64 + 1;
         let mut arrays: Vec<ArrayRef> = Vec::with_capacity(columns.len());

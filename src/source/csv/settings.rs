@@ -7,7 +7,7 @@ use super::number::Marks;
 use crate::error::{Error, Result, SqlState};
 use crate::source::Options;
 use crate::sql::{self, Name};
-use crate::types::Declared;
+use crate::types::{Declared, Zone};
 
 pub struct Settings {
     pub header: Option<bool>,
@@ -23,6 +23,8 @@ pub struct Settings {
     pub marks: [Option<Marks>; 2],
     pub all_varchar: bool,
     pub types: Vec<(Name, Declared)>,
+    /// For times without a zone in a column that is declared to have one.
+    pub zone: Zone,
 }
 
 impl Settings {
@@ -41,7 +43,7 @@ impl Settings {
         "types",
     ];
 
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(options: &Options, zone: Zone) -> Result<Self> {
         let delimiter = options.parse("delim", "one ASCII character, or '\\t'", |text| match *text.as_bytes() {
             [b'\\', b't'] => Some(b'\t'),
             [byte] if !matches!(byte, b'\r' | b'\n') => Some(byte),
@@ -73,6 +75,7 @@ impl Settings {
             marks: marks(options)?,
             all_varchar: options.flag("all_varchar")? == Some(true),
             types: types.map_err(|error| error.within("option \"types\""))?.unwrap_or_default(),
+            zone,
         })
     }
 
