@@ -142,7 +142,7 @@ fn write_json(out: &mut impl Write, columns: &[Column], values: &[Option<&str>])
         match *value {
             None => out.write_all(b"null")?,
             Some(text) if *pg_type == Type::BOOL => write!(out, "{}", text == "t")?,
-            Some(text) if *pg_type == Type::JSON => out.write_all(text.as_bytes())?,
+            Some(text) if matches!(*pg_type, Type::JSON | Type::JSONB) => out.write_all(text.as_bytes())?,
             // JSON has no numbers for NaN and Infinity.
             Some(text) if is_number(pg_type) && text.ends_with(|last: char| last.is_ascii_digit()) => {
                 out.write_all(text.as_bytes())?;

@@ -41,7 +41,8 @@ use crate::error::Result;
 
 /// A column that names each row: its file's index in the [`FileSet`], above its position in that file.
 pub const ROW_ID: &str = "_lakewire_row";
-pub(super) const POSITION_BITS: u32 = 40;
+/// The low bits of a [`ROW_ID`], which hold the position.
+pub const POSITION_BITS: u32 = 40;
 
 const CONCURRENT_FOOTERS: usize = 32;
 /// Unless a limit asks for fewer. The cache holds batches of this size only.
