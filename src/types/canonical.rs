@@ -4,12 +4,23 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
-use super::{INTERVAL, MAX_PRECISION, TEXT, TIME, TIMESTAMP, list_of, timestamptz};
+use super::{INTERVAL, JSON, JSONB, MAX_PRECISION, TEXT, TIME, TIMESTAMP, UUID, list_of, timestamptz};
 
 /// The type that the rest of the server uses for values of any Arrow type.
 pub fn canonical(data_type: &DataType) -> DataType {
+    canonical_of(data_type, false)
+}
+
+/// Like [`canonical`], for a type that a file gives: there, bytes are `bytea` however Arrow spells them.
+pub fn from_file(data_type: &DataType) -> DataType {
+    canonical_of(data_type, true)
+}
+
+fn canonical_of(data_type: &DataType, is_foreign: bool) -> DataType {
     use DataType::*;
+    let canonical = |inner: &DataType| canonical_of(inner, is_foreign);
     match data_type {
+        &UUID | &JSON | &JSONB if !is_foreign => data_type.clone(),
         Boolean => Boolean,
         Int8 | UInt8 | Int16 => Int16,
         UInt16 | Int32 => Int32,

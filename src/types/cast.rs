@@ -5,7 +5,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, PrimitiveArray, StringViewBuilder, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, BinaryArray, ListArray, MapArray, PrimitiveArray, StringViewBuilder, StructArray,
+    new_null_array,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
@@ -18,17 +19,19 @@ use super::decode::decoder;
 use super::encode::{Encoder, booleans};
 use super::forms::calendar::DAY;
 use super::forms::datetime::check_timestamp;
-use super::forms::{decimal, out_of_range};
-use super::{Format, Zone, canonical, name};
+use super::forms::{decimal, jsonb, out_of_range};
+use super::{Format, JSON, JSONB, Json, MAX_PRECISION, TEXT, Zone, canonical, json, name};
 use crate::error::{Error, Result, SqlState};
 
-/// Whether PostgreSQL has an explicit cast between the two.
+/// Whether PostgreSQL has an explicit cast between the two. Beyond those, nested values cast to JSON.
 pub fn can_cast(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (&canonical(from), &canonical(to)) {
         (Utf8View, _) | (_, Utf8View) | (Boolean, Int32) | (Int32, Boolean) => true,
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) => true,
         (Timestamp(..) | Interval(_), Time64(_)) | (Time64(_), Interval(_)) => true,
+        (&JSON | &JSONB | List(_) | Struct(_) | Map(..), &JSON | &JSONB) => true,
+        (&JSONB, to) => *to == Boolean || to.is_numeric(),
         (List(from), List(to)) | (Map(from, _), Map(to, _)) => can_cast(from.data_type(), to.data_type()),
         (Struct(from), Struct(to)) => field_sources(from, to).is_some_and(|sources| {
             sources.into_iter().zip(to.iter()).all(|(source, to)| can_cast(from[source].data_type(), to.data_type()))
@@ -71,6 +74,17 @@ pub fn cast(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> {
     }
 }
 
+/// The text of each value's JSON, as `to_json` writes it.
+pub fn to_json(array: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
+    to_text(&json::encoder(&to_canonical(array)?, zone), array.len())
+}
+
+/// For each `jsonb` value, a `bytea` that is equal to another, and sorts, exactly as the value does.
+pub fn jsonb_keys(array: &ArrayRef) -> ArrayRef {
+    let keys: BinaryArray = array.as_binary_view().iter().map(|held| held.map(|held| jsonb::split(held).0)).collect();
+    Arc::new(keys)
+}
+
 /// The same values in their canonical type.
 pub(super) fn to_canonical(array: &ArrayRef) -> Result<ArrayRef> {
     use DataType::*;
@@ -98,10 +112,29 @@ fn cast_canonical(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRe
             array.as_string_view().iter().try_for_each(|text| decoder.push(text.map(str::as_bytes)))?;
             decoder.finish()
         }
+        (_, &JSON | &JSONB) => cast(&to_json(array, zone)?, to, zone),
+        (&JSONB, _) => cast_jsonb(array, to),
         (List(_) | Map(..) | Struct(_), _) => cast(array, to, zone),
         (Date32 | Timestamp(..) | Time64(_) | Interval(_), _) => cast_times(array, to, zone),
         _ => cast_numbers(array, to),
     }
+}
+
+/// To a boolean or a number, which the JSON must already be.
+fn cast_jsonb(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let texts = cast(array, &TEXT, Zone::UTC)?;
+    let wanted = if *to == DataType::Boolean { "boolean" } else { "number" };
+    for text in texts.as_string_view().iter().flatten() {
+        let kind = Json::parse(text)?.kind();
+        if kind != wanted {
+            let message = format!("cannot cast jsonb {kind} to type {}", name(to));
+            return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
+        }
+    }
+    // A fraction is rounded, which the text form of an integer does not allow.
+    let rounded =
+        if to.is_integer() { cast(&texts, &DataType::Decimal128(MAX_PRECISION, 0), Zone::UTC)? } else { texts };
+    cast(&rounded, to, Zone::UTC)
 }
 
 fn cast_numbers(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {

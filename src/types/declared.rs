@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, ObjectName, TimezoneInfo};
 
-use super::{INTERVAL, MAX_PRECISION, NUMERIC, TEXT, TIME, TIMESTAMP, list_of, timestamptz};
+use super::{INTERVAL, JSON, JSONB, MAX_PRECISION, NUMERIC, TEXT, TIME, TIMESTAMP, UUID, list_of, timestamptz};
 use crate::error::{Error, Result, SqlState};
 
 /// PostgreSQL's limit on the `n` of `varchar(n)`.
@@ -16,7 +16,7 @@ pub struct Declared {
     pub max_length: Option<u32>,
 }
 
-/// `char(n)` is taken as `varchar(n)`, and times keep microseconds whatever precision they ask for.
+/// Times keep microseconds whatever precision they ask for.
 pub fn from_sql(written: &ast::DataType) -> Result<Declared> {
     use ast::DataType as Sql;
     let data_type = match written {
@@ -35,17 +35,16 @@ pub fn from_sql(written: &ast::DataType) -> Result<Declared> {
             ExactNumberInfo::Precision(precision) => numeric(precision, 0)?,
             ExactNumberInfo::PrecisionAndScale(precision, scale) => numeric(precision, scale)?,
         },
-        Sql::Char(None) | Sql::Character(None) => return varchar(1),
-        Sql::Char(length)
-        | Sql::Character(length)
-        | Sql::Varchar(length)
-        | Sql::CharVarying(length)
-        | Sql::CharacterVarying(length) => match length {
+        Sql::Char(_) | Sql::Character(_) => return Err(blank_padded()),
+        Sql::Varchar(length) | Sql::CharVarying(length) | Sql::CharacterVarying(length) => match length {
             Some(CharacterLength::IntegerLength { length, .. }) => return varchar(*length),
             Some(CharacterLength::Max) | None => TEXT,
         },
         Sql::Text | Sql::String(None) => TEXT,
         Sql::Bytea => DataType::Binary,
+        Sql::Uuid => UUID,
+        Sql::JSON => JSON,
+        Sql::JSONB => JSONB,
         Sql::Date => DataType::Date32,
         Sql::Timestamp(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIMESTAMP,
         Sql::Timestamp(_, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz) => timestamptz(),
@@ -86,10 +85,14 @@ fn from_catalog_name(written: &ObjectName, modifiers: &[String]) -> Result<Decla
         ("numeric", []) => NUMERIC,
         ("numeric", &[precision]) => numeric(precision.into(), 0)?,
         ("numeric", &[precision, scale]) => numeric(precision.into(), scale.into())?,
-        ("text" | "varchar" | "bpchar" | "name", []) => TEXT,
-        ("varchar" | "bpchar", &[length]) => return varchar(length.into()),
+        ("text" | "varchar" | "name", []) => TEXT,
+        ("varchar", &[length]) => return varchar(length.into()),
+        ("bpchar", _) => return Err(blank_padded()),
         ("char", []) => return varchar(1),
         ("bytea", []) => DataType::Binary,
+        ("uuid", []) => UUID,
+        ("json", []) => JSON,
+        ("jsonb", []) => JSONB,
         ("date", []) => DataType::Date32,
         ("timestamp", [] | [_]) => TIMESTAMP,
         ("timestamptz", [] | [_]) => timestamptz(),
@@ -118,13 +121,18 @@ fn varchar(length: u64) -> Result<Declared> {
     }
 }
 
+/// `char(n)` pads its values and ignores the padding when it compares them, so text in its place would answer wrongly.
+fn blank_padded() -> Error {
+    unsupported("character(n)").hint("Use varchar(n) or text.")
+}
+
 /// Tells a type that only PostgreSQL has from one that nobody has.
 fn unknown(name: &str) -> Error {
     match name {
         "serial" | "bigserial" | "smallserial" | "serial2" | "serial4" | "serial8" => {
             unsupported(name).hint("Use bigint, and number the rows with row_number().")
         }
-        "uuid" | "json" | "jsonb" | "xml" | "inet" | "cidr" | "macaddr" => unsupported(name).hint("Use text."),
+        "xml" | "inet" | "cidr" | "macaddr" => unsupported(name).hint("Use text."),
         "money" => unsupported(name).hint("Use numeric(19,2)."),
         "timetz" | "tsvector" | "tsquery" | "regclass" | "regtype" | "regproc" => unsupported(name),
         _ => Error::new(SqlState::UNDEFINED_OBJECT, format!("type \"{name}\" does not exist")),

@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayBuilder, ArrayRef, BinaryBuilder, BooleanBuilder, ListArray, NullBufferBuilder, PrimitiveBuilder,
-    StringViewBuilder,
+    ArrayBuilder, ArrayRef, BinaryBuilder, BinaryViewBuilder, BooleanBuilder, FixedSizeBinaryBuilder,
+    LargeBinaryBuilder, ListArray, NullBufferBuilder, PrimitiveBuilder, StringViewBuilder,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{
@@ -17,9 +17,10 @@ use arrow::datatypes::{
 use super::forms::array::{self, Sink};
 use super::forms::datetime_input::{parse_date, parse_time, parse_timestamp, parse_timestamptz};
 use super::forms::decimal::Digits;
+use super::forms::json::validate;
 use super::forms::number::{parse_boolean, parse_float, parse_integer};
-use super::forms::{datetime, exactly, interval, string};
-use super::{Format, Zone, json};
+use super::forms::{datetime, exactly, interval, invalid_binary, jsonb, string, uuid};
+use super::{Format, JSON, JSONB, UUID, Zone, json};
 use crate::error::Result;
 
 pub trait Decoder: Send + Sync {
@@ -51,6 +52,9 @@ fn text(of: &DataType, zone: Zone) -> Box<dyn Decoder> {
             primitive::<Decimal128Type>(of, move |text| Digits::parse(text)?.fit(precision, scale))
         }
         DataType::Binary => bytes(string::parse_bytea),
+        UUID => uuids(uuid::parse),
+        JSON => jsons(),
+        JSONB => jsonbs(&[]),
         DataType::Date32 => primitive::<Date32Type>(of, parse_date),
         DataType::Timestamp(_, None) => primitive::<TimestampMicrosecondType>(of, parse_timestamp),
         DataType::Timestamp(_, Some(_)) => {
@@ -79,6 +83,9 @@ fn binary(of: &DataType) -> Box<dyn Decoder> {
             out.extend_from_slice(value);
             Ok(())
         }),
+        UUID => uuids(exactly::<16>),
+        JSON => jsons(),
+        JSONB => jsonbs(&[jsonb::VERSION]),
         DataType::Date32 => primitive::<Date32Type>(of, datetime::read_binary_date),
         DataType::Timestamp(..) => primitive::<TimestampMicrosecondType>(of, datetime::read_binary_timestamp),
         DataType::Time64(_) => primitive::<Time64MicrosecondType>(of, datetime::read_binary_time),
@@ -89,7 +96,7 @@ fn binary(of: &DataType) -> Box<dyn Decoder> {
 }
 
 /// A decoder made of one of Arrow's builders and a function that adds to it.
-pub fn flat<B, F>(builder: B, append: F) -> Box<dyn Decoder>
+fn flat<B, F>(builder: B, append: F) -> Box<dyn Decoder>
 where
     B: ArrayBuilder,
     F: FnMut(&mut B, Option<&[u8]>) -> Result<()> + Send + Sync + 'static,
@@ -127,6 +134,41 @@ fn bytes(read: fn(&[u8], &mut Vec<u8>) -> Result<()>) -> Box<dyn Decoder> {
         buffer.clear();
         let present = value.map(|value| read(value, &mut buffer)).transpose()?;
         builder.append_option(present.map(|()| buffer.as_slice()));
+        Ok(())
+    })
+}
+
+fn uuids(read: fn(&[u8]) -> Result<[u8; 16]>) -> Box<dyn Decoder> {
+    flat(FixedSizeBinaryBuilder::with_capacity(0, 16), move |builder, value| {
+        match value {
+            Some(value) => builder.append_value(read(value)?)?,
+            None => builder.append_null(),
+        }
+        Ok(())
+    })
+}
+
+fn jsons() -> Box<dyn Decoder> {
+    flat(LargeBinaryBuilder::with_capacity(0, 0), |builder, value| {
+        if let Some(text) = value {
+            validate(string::read_text(text)?)?;
+        }
+        builder.append_option(value);
+        Ok(())
+    })
+}
+
+fn jsonbs(prefix: &'static [u8]) -> Box<dyn Decoder> {
+    let mut held = Vec::new();
+    flat(BinaryViewBuilder::with_capacity(0), move |builder, value| {
+        match value {
+            Some(value) => {
+                held.clear();
+                jsonb::parse(string::read_text(value.strip_prefix(prefix).ok_or_else(invalid_binary)?)?, &mut held)?;
+                builder.try_append_value(held.as_slice())?;
+            }
+            None => builder.append_null(),
+        }
         Ok(())
     })
 }

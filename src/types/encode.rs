@@ -11,8 +11,8 @@ use arrow::datatypes::{
 
 use super::cast::to_canonical;
 use super::forms::number::{write_float, write_integer};
-use super::forms::{array, datetime, decimal, interval, length_prefixed, string};
-use super::{Format, NUMERIC, Zone, json, pg_type};
+use super::forms::{array, datetime, decimal, interval, jsonb, length_prefixed, string, uuid};
+use super::{Format, JSON, JSONB, NUMERIC, UUID, Zone, json, pg_type};
 use crate::error::Result;
 
 /// Appends a whole DataRow message for each row. `formats` has one entry for each column.
@@ -107,6 +107,9 @@ impl Encoder {
             DataType::Float64 => primitive::<Float64Type>(array, write_float::<f64>),
             DataType::Decimal128(_, scale) => decimals(array, *scale, decimal::write_text),
             DataType::Binary => bytes(array, string::write_bytea),
+            &UUID => uuids(array, uuid::write_text),
+            &JSON => jsons(array),
+            &JSONB => jsonbs(array, &[]),
             DataType::Date32 => primitive::<Date32Type>(array, datetime::write_date),
             DataType::Timestamp(_, None) => primitive::<TimestampMicrosecondType>(array, datetime::write_timestamp),
             DataType::Timestamp(_, Some(_)) => primitive::<TimestampMicrosecondType>(array, move |micros, out| {
@@ -134,6 +137,9 @@ impl Encoder {
             DataType::Float64 => big_endian!(Float64Type),
             DataType::Decimal128(_, scale) => decimals(array, *scale, decimal::write_binary),
             DataType::Binary => bytes(array, |value, out| out.extend_from_slice(value)),
+            &UUID => uuids(array, |value, out| out.extend_from_slice(value)),
+            &JSON => jsons(array),
+            &JSONB => jsonbs(array, &[jsonb::VERSION]),
             DataType::Date32 => primitive::<Date32Type>(array, datetime::write_binary_date),
             DataType::Timestamp(..) => primitive::<TimestampMicrosecondType>(array, datetime::write_binary_timestamp),
             DataType::Time64(_) => big_endian!(Time64MicrosecondType),
@@ -172,6 +178,24 @@ fn strings(array: &ArrayRef) -> Encoder {
 fn bytes(array: &ArrayRef, write: impl Fn(&[u8], &mut Vec<u8>) + 'static) -> Encoder {
     let values = array.as_binary::<i32>().clone();
     Encoder::from_fn(array, move |row, out| write(values.value(row), out))
+}
+
+fn uuids(array: &ArrayRef, write: fn(&[u8], &mut Vec<u8>)) -> Encoder {
+    let values = array.as_fixed_size_binary().clone();
+    Encoder::from_fn(array, move |row, out| write(values.value(row), out))
+}
+
+fn jsons(array: &ArrayRef) -> Encoder {
+    let values = array.as_binary::<i64>().clone();
+    Encoder::from_fn(array, move |row, out| out.extend_from_slice(values.value(row)))
+}
+
+fn jsonbs(array: &ArrayRef, prefix: &'static [u8]) -> Encoder {
+    let values = array.as_binary_view().clone();
+    Encoder::from_fn(array, move |row, out| {
+        out.extend_from_slice(prefix);
+        out.extend_from_slice(jsonb::split(values.value(row)).1);
+    })
 }
 
 fn text_arrays(column: &ArrayRef, zone: Zone) -> Encoder {

@@ -1,6 +1,7 @@
 //! Structs, maps and nested lists, which clients see as JSON in both forms.
 //!
-//! Booleans, integers and finite floats are JSON's own. Any other value, and every key, is a string of its text form.
+//! Values are written as `to_json` writes them. Booleans and finite numbers are JSON's own, and timestamps follow
+//! ISO 8601. Any other value, and every key, is a string of its text form.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,7 +18,7 @@ use super::decode::{self, Decoder};
 use super::encode::{Encoder, booleans, items_of};
 use super::forms::array::Sink;
 use super::forms::{escape_from, invalid_text, string};
-use super::{Format, Zone};
+use super::{Format, JSON, JSONB, Zone};
 use crate::error::{Error, Result, SqlState};
 
 pub fn is_json(canonical: &DataType) -> bool {
@@ -62,8 +63,19 @@ pub fn encoder(array: &ArrayRef, zone: Zone) -> Encoder {
                 });
             })
         }
+        &JSON | &JSONB => Encoder::of_canonical(array, Format::Text, zone),
+        DataType::Timestamp(..) => {
+            let text = Encoder::of_canonical(array, Format::Text, zone);
+            Encoder::from_fn(array, move |row, out| {
+                write_string(out, |out| {
+                    let start = out.len();
+                    text.write(row, out);
+                    respell_as_iso(out, start);
+                });
+            })
+        }
         other => {
-            let is_number = other.is_integer() || other.is_floating();
+            let is_number = other.is_numeric();
             let text = Encoder::of_canonical(array, Format::Text, zone);
             Encoder::from_fn(array, move |row, out| {
                 let start = out.len();
@@ -74,6 +86,18 @@ pub fn encoder(array: &ArrayRef, zone: Zone) -> Encoder {
                 }
             })
         }
+    }
+}
+
+/// Turns the `2024-03-05 10:00:00+01` at `out[start..]` into `2024-03-05T10:00:00+01:00`.
+fn respell_as_iso(out: &mut Vec<u8>, start: usize) {
+    let Some(space) = memchr::memchr(b' ', &out[start..]) else { return };
+    out[start + space] = b'T';
+    let end = out.strip_suffix(b" BC").map_or(out.len(), <[u8]>::len);
+    if matches!(out[..end], [.., b'+' | b'-', _, _]) {
+        let era = out.split_off(end);
+        out.extend_from_slice(b":00");
+        out.extend(era);
     }
 }
 
@@ -99,6 +123,8 @@ fn write_string(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 fn escape(byte: u8, out: &mut Vec<u8>) {
     match byte {
         b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
+        0x08 => out.extend_from_slice(b"\\b"),
+        0x0c => out.extend_from_slice(b"\\f"),
         b'\n' => out.extend_from_slice(b"\\n"),
         b'\r' => out.extend_from_slice(b"\\r"),
         b'\t' => out.extend_from_slice(b"\\t"),
@@ -121,6 +147,7 @@ pub fn decoder(data_type: &DataType, zone: Zone) -> Box<dyn Decoder> {
             let (lengths, nulls) = (Vec::new(), NullBufferBuilder::new(0));
             Box::new(Maps { entries: entries.clone(), keys, values, lengths, nulls })
         }
+        &JSON | &JSONB => decode::decoder(data_type, Format::Text, zone),
         other => Box::new(Scalars(decode::decoder(other, Format::Text, zone))),
     }
 }

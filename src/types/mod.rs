@@ -18,10 +18,11 @@ mod zone;
 
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 
-pub use canonical::{canonical, widen};
-pub use cast::{can_cast, cast};
+pub use canonical::{canonical, from_file, widen};
+pub use cast::{can_cast, cast, jsonb_keys, to_json};
 pub use declared::{Declared, from_sql};
 pub use encode::{encode_data_rows, text_of};
+pub use forms::json::Json;
 pub use parameter::{decode_parameter, parse_decimal};
 pub use postgres::{from_pg_type, name, pg_type, type_modifier, type_size};
 pub use zone::Zone;
@@ -30,6 +31,11 @@ pub const TEXT: DataType = DataType::Utf8View;
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 pub const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
 pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+pub const UUID: DataType = DataType::FixedSizeBinary(16);
+/// Holds the text as it was written. `bytea` is always `Binary`, which leaves Arrow's other spellings free.
+pub const JSON: DataType = DataType::LargeBinary;
+/// Holds a sort key and then the normalized text. Make and read its values with [`cast`].
+pub const JSONB: DataType = DataType::BinaryView;
 /// `numeric` with no precision, and quotients. Its text and binary forms drop trailing zeros.
 pub const NUMERIC: DataType = DataType::Decimal128(MAX_PRECISION, 16);
 

@@ -1,14 +1,12 @@
 //! Single values that come with a statement: its parameters and its numeric literals.
 
-use arrow::array::StringViewBuilder;
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::ScalarValue;
 use postgres_types::{Kind, Type};
-use uuid::Uuid;
 
 use super::decode::{self, Decoder};
 use super::forms::decimal::Digits;
-use super::forms::{array, exactly, invalid_binary, out_of_range, string};
+use super::forms::{array, exactly, out_of_range};
 use super::{Format, MAX_PRECISION, TEXT, Zone, from_pg_type};
 use crate::error::{Error, Result};
 
@@ -49,25 +47,13 @@ fn exact_decimal(digits: &Digits<'_>) -> Result<ScalarValue> {
     Ok(ScalarValue::Decimal128(Some(value), length.max(digits.scale as u8), digits.scale as i8))
 }
 
-/// Some types are held in another, whose binary form is not theirs.
+/// An `oid` is held as a `bigint`, whose binary form is not its own.
 fn binary_decoder(pg_type: &Type, data_type: &DataType, zone: Zone) -> Box<dyn Decoder> {
     if let (Kind::Array(element), DataType::List(item)) = (pg_type.kind(), data_type) {
         return decode::lists(item, binary_decoder(element, item.data_type(), zone), array::split_binary);
     }
     match *pg_type {
         Type::OID => decode::primitive::<Int64Type>(data_type, |oid| Ok(i64::from(u32::from_be_bytes(exactly(oid)?)))),
-        Type::UUID => as_text(|uuid| Ok(Uuid::from_bytes(exactly(uuid)?).to_string())),
-        Type::JSONB => as_text(|jsonb| match jsonb {
-            [1, json @ ..] => string::read_text(json).map(str::to_owned),
-            _ => Err(invalid_binary()),
-        }),
         _ => decode::decoder(data_type, Format::Binary, zone),
     }
-}
-
-fn as_text(read: fn(&[u8]) -> Result<String>) -> Box<dyn Decoder> {
-    decode::flat(StringViewBuilder::with_capacity(1), move |builder, value| {
-        builder.append_option(value.map(read).transpose()?);
-        Ok(())
-    })
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use postgres_types::{Kind, Type};
 
 use super::canonical::entry_types;
-use super::{INTERVAL, NUMERIC, TEXT, TIME, TIMESTAMP, canonical, list_of, timestamptz};
+use super::{INTERVAL, JSON, JSONB, NUMERIC, TEXT, TIME, TIMESTAMP, UUID, canonical, list_of, timestamptz};
 
 /// The type's name in SQL, as `format_type` spells it.
 pub fn name(data_type: &DataType) -> String {
@@ -20,6 +20,9 @@ pub fn name(data_type: &DataType) -> String {
         numeric if numeric == NUMERIC => "numeric".into(),
         Decimal128(precision, scale) => format!("numeric({precision},{scale})"),
         Binary => "bytea".into(),
+        UUID => "uuid".into(),
+        JSON => "json".into(),
+        JSONB => "jsonb".into(),
         Date32 => "date".into(),
         Timestamp(_, None) => "timestamp without time zone".into(),
         Timestamp(_, Some(_)) => "timestamp with time zone".into(),
@@ -57,6 +60,9 @@ fn type_and_array(canonical: &DataType) -> (Type, Type) {
         Float64 => (Type::FLOAT8, Type::FLOAT8_ARRAY),
         Decimal128(..) => (Type::NUMERIC, Type::NUMERIC_ARRAY),
         Binary => (Type::BYTEA, Type::BYTEA_ARRAY),
+        &UUID => (Type::UUID, Type::UUID_ARRAY),
+        &JSON => (Type::JSON, Type::JSON_ARRAY),
+        &JSONB => (Type::JSONB, Type::JSONB_ARRAY),
         Date32 => (Type::DATE, Type::DATE_ARRAY),
         Timestamp(_, None) => (Type::TIMESTAMP, Type::TIMESTAMP_ARRAY),
         Timestamp(_, Some(_)) => (Type::TIMESTAMPTZ, Type::TIMESTAMPTZ_ARRAY),
@@ -75,7 +81,7 @@ pub fn type_size(data_type: &DataType) -> i16 {
         Int16 => 2,
         Int32 | Float32 | Date32 => 4,
         Int64 | Float64 | Timestamp(..) | Time64(_) => 8,
-        Interval(_) => 16,
+        Interval(_) | UUID => 16,
         _ => -1,
     }
 }
@@ -90,7 +96,7 @@ pub fn type_modifier(data_type: &DataType) -> i32 {
     }
 }
 
-/// The type that holds a client's values. `uuid`, `json` and `jsonb` are held as text.
+/// The type that holds a client's values.
 pub fn from_pg_type(pg_type: &Type) -> Option<DataType> {
     if let Kind::Array(item) = pg_type.kind() {
         return from_pg_type(item).map(list_of);
@@ -104,7 +110,9 @@ pub fn from_pg_type(pg_type: &Type) -> Option<DataType> {
         Type::FLOAT8 => DataType::Float64,
         Type::NUMERIC => NUMERIC,
         Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME | Type::CHAR => TEXT,
-        Type::UUID | Type::JSON | Type::JSONB => TEXT,
+        Type::UUID => UUID,
+        Type::JSON => JSON,
+        Type::JSONB => JSONB,
         Type::BYTEA => DataType::Binary,
         Type::DATE => DataType::Date32,
         Type::TIMESTAMP => TIMESTAMP,

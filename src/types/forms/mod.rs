@@ -9,9 +9,12 @@ pub mod datetime;
 pub mod datetime_input;
 pub mod decimal;
 pub mod interval;
+pub mod json;
+pub mod jsonb;
 pub mod number;
 mod scanner;
 pub mod string;
+pub mod uuid;
 
 use crate::error::{Error, Result, SqlState};
 
