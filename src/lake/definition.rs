@@ -230,10 +230,12 @@ impl Draft {
                 let message = format!("column \"{name}\" named in partition key does not exist");
                 Error::new(SqlState::UNDEFINED_COLUMN, message)
             })?;
-            if !matches!(field.data_type, DeltaType::Primitive(_)) || field.data_type == DeltaType::BINARY {
+            let is_plain = matches!(field.data_type, DeltaType::Primitive(_)) && field.data_type != DeltaType::BINARY;
+            if !is_plain || !schema::has_one_spelling(field) {
                 let message = format!("cannot partition by column \"{name}\"");
-                return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, message)
-                    .detail("A partition column cannot be an array, a struct, a map or bytea."));
+                return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, message).detail(
+                    "A partition column cannot be an array, a struct, a map, bytea, interval, json or jsonb.",
+                ));
             }
         }
         Ok(())

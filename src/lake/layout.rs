@@ -10,6 +10,10 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use crate::error::{Error, Result};
+use crate::types::{self, INTERVAL, JSON, JSONB, TEXT, TIME, UUID, Zone};
+
+/// The types that Delta lacks. A table stores their text form, which any reader can show and which reads back exactly.
+pub(super) const STORED_AS_TEXT: [DataType; 5] = [TIME, INTERVAL, UUID, JSON, JSONB];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
@@ -85,7 +89,8 @@ impl Members<'_> {
     }
 }
 
-/// Gives values another Arrow spelling or width. A value that does not fit is an error.
+/// Gives values another Arrow spelling or width, or takes them to or from the text that they are stored as.
+/// A value that does not fit is an error.
 pub(super) fn convert(array: &ArrayRef, to: &DataType, members: Members<'_>) -> Result<ArrayRef> {
     Ok(match (array.data_type(), to) {
         (DataType::Null, _) => new_null_array(to, array.len()),
@@ -114,6 +119,10 @@ pub(super) fn convert(array: &ArrayRef, to: &DataType, members: Members<'_>) -> 
             Arc::new(MapArray::try_new(entry.clone(), map.offsets().clone(), entries, map.nulls().cloned(), *sorted)?)
         }
         (from, _) if from == to => array.clone(),
+        (from, &TEXT) if STORED_AS_TEXT.contains(&types::canonical(from)) => types::cast(array, to, Zone::UTC)?,
+        (from, _) if STORED_AS_TEXT.contains(to) && types::canonical(from) != *to => {
+            types::cast(&convert(array, &TEXT, members)?, to, Zone::UTC)?
+        }
         _ => cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?,
     })
 }

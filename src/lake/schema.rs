@@ -1,6 +1,7 @@
 //! Delta's schema types to Arrow's and back.
 //!
-//! What Delta cannot store, or we cannot read, is refused with the column's name.
+//! A type that Delta lacks is a `string` whose field names the type in its metadata. What Delta cannot store,
+//! or we cannot read, is refused with the column's name.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use deltalake::kernel::{
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
+use super::layout::STORED_AS_TEXT;
 use super::{Column, NewColumn};
 use crate::error::{Error, Result, SqlState};
 use crate::types;
@@ -19,6 +21,8 @@ pub(super) const COLUMN_ID: &str = "delta.columnMapping.id";
 pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 /// Where Spark keeps `varchar(n)`; the column's own type is `string`.
 const DECLARED_TEXT_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+/// Our type, for a `string` or an array of them that holds the text of another type.
+const OWN_TYPE: &str = "lakewire.type";
 
 /// Which of a field's two forms is wanted.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,9 +50,8 @@ pub(super) fn column(field: &StructField, mapped: bool) -> Result<Column> {
 }
 
 pub(super) fn field(column: &NewColumn) -> Result<StructField> {
-    let data_type = delta_type(&types::canonical(&column.data_type))
+    let mut field = delta_field(&column.name, &types::canonical(&column.data_type), column.nullable)
         .map_err(|error| error.within(format_args!("column \"{}\"", column.name)))?;
-    let mut field = StructField::new(column.name.clone(), data_type, column.nullable);
     if let Some(length) = column.max_length {
         field.metadata.insert(DECLARED_TEXT_TYPE.to_owned(), format!("varchar({length})").into());
     }
@@ -73,8 +76,13 @@ pub(super) fn struct_of(fields: Vec<StructField>) -> Result<StructType> {
 
 /// Whether the two have the same type, leaving aside column mapping and other annotations.
 pub(super) fn same_type(a: &StructField, b: &StructField) -> bool {
-    let plain = |field: &StructField| arrow_type(&field.data_type, Form::Stored { mapped: false }).ok();
-    plain(a) == plain(b)
+    let plain = |field: &StructField, form: Form| field_type(field, form).ok();
+    [Form::Stored { mapped: false }, Form::Logical].into_iter().all(|form| plain(a, form) == plain(b, form))
+}
+
+/// Whether equal values of the field always have the same text, as those of a partition column must.
+pub(super) fn has_one_spelling(field: &StructField) -> bool {
+    !field_type(field, Form::Logical).is_ok_and(|own| [types::INTERVAL, types::JSON, types::JSONB].contains(&own))
 }
 
 pub(super) fn text<'a>(field: &'a StructField, key: &str) -> Option<&'a str> {
@@ -144,7 +152,7 @@ pub(super) fn edit_all(fields: &mut [StructField], edit: &mut dyn FnMut(&mut Str
 }
 
 fn arrow_field(field: &StructField, form: Form) -> Result<Field> {
-    let plain = Field::new(&field.name, arrow_type(&field.data_type, form)?, field.nullable || form == Form::Logical);
+    let plain = Field::new(&field.name, field_type(field, form)?, field.nullable || form == Form::Logical);
     if form != (Form::Stored { mapped: true }) {
         return Ok(plain);
     }
@@ -152,6 +160,27 @@ fn arrow_field(field: &StructField, form: Form) -> Result<Field> {
         return Err(Error::new(SqlState::DATA_CORRUPTED, "its column mapping is missing"));
     };
     Ok(plain.with_name(name).with_metadata(HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())])))
+}
+
+fn field_type(field: &StructField, form: Form) -> Result<DataType> {
+    let stored = arrow_type(&field.data_type, form)?;
+    match text(field, OWN_TYPE) {
+        // Another engine may have changed the column's type and left its metadata.
+        Some(name) if form == Form::Logical && *innermost(&stored) == types::TEXT => {
+            let own = STORED_AS_TEXT.into_iter().find(|own| types::name(own) == name.trim_end_matches("[]"));
+            Ok(with_innermost(&stored, own.ok_or_else(|| Error::unsupported(format_args!("type \"{name}\"")))?))
+        }
+        _ => Ok(stored),
+    }
+}
+
+/// The type within any number of arrays.
+fn innermost(data_type: &DataType) -> &DataType {
+    if let DataType::List(item) = data_type { innermost(item.data_type()) } else { data_type }
+}
+
+fn with_innermost(data_type: &DataType, new: DataType) -> DataType {
+    if let DataType::List(item) = data_type { types::list_of(with_innermost(item.data_type(), new)) } else { new }
 }
 
 fn arrow_type(data_type: &DeltaType, form: Form) -> Result<DataType> {
@@ -192,6 +221,15 @@ fn arrow_type(data_type: &DeltaType, form: Form) -> Result<DataType> {
     })
 }
 
+fn delta_field(name: &str, data_type: &DataType, nullable: bool) -> Result<StructField> {
+    if !STORED_AS_TEXT.contains(innermost(data_type)) {
+        return Ok(StructField::new(name.to_owned(), delta_type(data_type)?, nullable));
+    }
+    let mut field = StructField::new(name.to_owned(), delta_type(&with_innermost(data_type, types::TEXT))?, nullable);
+    field.metadata.insert(OWN_TYPE.to_owned(), types::name(data_type).into());
+    Ok(field)
+}
+
 fn delta_type(data_type: &DataType) -> Result<DeltaType> {
     let unstorable = || {
         let message = format!("type {} cannot be stored in a Delta table", types::name(data_type));
@@ -222,7 +260,7 @@ fn delta_type(data_type: &DataType) -> Result<DeltaType> {
         DataType::Struct(members) if !members.is_empty() => {
             let mut fields = Vec::new();
             for member in members.iter() {
-                fields.push(StructField::new(member.name().clone(), delta_type(member.data_type())?, true));
+                fields.push(delta_field(member.name(), member.data_type(), true)?);
             }
             struct_of(fields)?.into()
         }

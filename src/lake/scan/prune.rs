@@ -97,8 +97,9 @@ fn bounds_in_file(groups: &[RowGroup], position: usize, data_type: &DataType) ->
     match &file.sources[position] {
         Source::Stored { root, leaves } => {
             let field = file.footer.schema().field(*root);
-            // Text and other types do not sort alike.
-            if field.data_type().is_string() != data_type.is_string() {
+            // Text, even if its file calls it bytes, does not sort as the values that it may spell.
+            let order = |data_type: &DataType| (data_type.is_string(), *data_type == DataType::Binary);
+            if order(field.data_type()) != order(data_type) {
                 return None;
             }
             let metadata: Vec<_> = groups.iter().map(RowGroup::metadata).collect();
