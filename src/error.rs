@@ -78,6 +78,12 @@ impl Error {
         self
     }
 
+    /// For an error in text that is not the statement's own, where a position would point at the wrong place.
+    pub fn without_position(mut self) -> Self {
+        self.0.position = None;
+        self
+    }
+
     pub fn replan(mut self) -> Self {
         self.0.replan = true;
         self

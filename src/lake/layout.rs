@@ -93,7 +93,7 @@ impl Members<'_> {
 /// A value that does not fit is an error.
 pub(super) fn convert(array: &ArrayRef, to: &DataType, members: Members<'_>) -> Result<ArrayRef> {
     Ok(match (array.data_type(), to) {
-        (DataType::Null, _) => new_null_array(to, array.len()),
+        (from, _) if from != to && array.logical_null_count() == array.len() => new_null_array(to, array.len()),
         (DataType::Struct(stored), DataType::Struct(fields)) => {
             let array = array.as_struct();
             let children = fields.iter().enumerate().map(|(index, field)| match members.find(index, stored) {

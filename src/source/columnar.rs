@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use arrow::compute::can_cast_types;
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Case, Expr, LogicalPlan, ident, lit};
@@ -132,7 +131,7 @@ fn common_type(column: &Matched, files: &[Listed], footers: &[ArrowReaderMetadat
     for (file, field, data_type) in &found {
         match types::widen(&common, data_type) {
             Some(wider) => common = wider,
-            None if is_all_null(&footers[*file], field) && keeps_nulls(field.data_type(), &common) => {}
+            None if is_all_null(&footers[*file], field) => {}
             None => {
                 let place = |file: usize, data_type| format!("{} in \"{}\"", types::name(data_type), files[file].name);
                 let (one, other) = (place(*first_file, first_type), place(*file, data_type));
@@ -143,11 +142,6 @@ fn common_type(column: &Matched, files: &[Listed], footers: &[ArrowReaderMetadat
         }
     }
     Ok(common)
-}
-
-/// Whether the scan can convert NULLs between the types. It would wrap each in a list of one.
-fn keeps_nulls(from: &DataType, to: &DataType) -> bool {
-    !to.is_nested() && can_cast_types(from, to)
 }
 
 fn is_all_null(footer: &ArrowReaderMetadata, field: &Field) -> bool {

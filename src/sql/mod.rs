@@ -44,6 +44,7 @@ pub fn parse_spark_expr(text: &str) -> Result<Expr> {
 /// A list such as `"Unit Price" numeric(18,4), zip text`.
 pub fn parse_column_types(text: &str) -> Result<Vec<(Name, Declared)>> {
     parse_all(text, &Lakewire::default(), |parser| parser.list(|parser| Ok((parser.label()?, parser.declared()?))))
+        .map_err(Error::without_position)
 }
 
 /// The text of each statement in a script, without the semicolons and the comments between them.

@@ -93,7 +93,13 @@ fn locate(scan: &Scan, file: &DataFile, footer: &ArrowReaderMetadata) -> Result<
             let value = parse_partition_values([file.partition_value(column.physical.name())], column)?;
             return Ok(Source::Partition(ScalarValue::try_from_array(&value, 0)?));
         }
-        Ok(match find_field(footer.schema().fields(), &column.physical, scan.files.layout.match_by_id) {
+        let (stored, layout) = (footer.schema().fields(), &scan.files.layout);
+        // A name that differs only in case is no match if another column has that very name.
+        let is_taken = |root: usize| {
+            let name = stored[root].name();
+            !layout.match_by_id && name != column.physical.name() && layout.columns.iter().any(|other| other.physical.name() == name)
+        };
+        Ok(match find_field(stored, &column.physical, layout.match_by_id).filter(|&root| !is_taken(root)) {
             Some(root) => Source::Stored { root, leaves: first_leaf(root)..first_leaf(root + 1) },
             None => Source::Missing,
         })
