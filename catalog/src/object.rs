@@ -108,8 +108,23 @@ pub struct Dataflow {
     pub materialized_view: bool,
     pub reads: Vec<Id>,
     pub writes: Vec<Id>,
-    /// Each step's inputs at its last run.
-    pub fingerprints: BTreeMap<String, String>,
+    /// By step.
+    #[serde(default)]
+    pub loads: BTreeMap<String, Load>,
+}
+
+/// The last time that a step wrote its table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Load {
+    pub table: Id,
+    /// Digests of the step's SQL, of its parameters' values, and of the tables and files that it read.
+    pub definition: String,
+    pub arguments: String,
+    pub sources: String,
+    /// The table's columns that the step filled.
+    pub columns: Vec<String>,
+    /// A digest of the table as the step left it, if the step replaces it.
+    pub contents: Option<String>,
 }
 
 impl Object {

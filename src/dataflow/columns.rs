@@ -7,35 +7,43 @@ use crate::sql::Name;
 use crate::tables::new_columns;
 use crate::types;
 
+const REPLACE_ADVICE: &str = "accept the change with CREATE OR REPLACE DATAFLOW";
+const APPEND_ADVICE: &str = "give up the stored values with ALTER TABLE ... DROP COLUMN";
+
 /// For each column of the result, the table's column of that name.
 pub fn matching(result: &Query, table: &Target) -> Result<Vec<usize>> {
     table.listed_columns(&result.column_names().map(loosely).collect::<Vec<_>>())
+}
+
+/// Whether the table's `matching` columns have the result's types, and so keep its values as they are.
+pub fn hold_exactly(result: &Query, table: &Target, matching: &[usize]) -> bool {
+    let mut pairs = result.schema.fields().iter().zip(matching);
+    pairs.all(|(field, &index)| *field.data_type() == table.columns()[index].data_type)
 }
 
 /// The result's columns, in its order, each at least as wide as it was.
 pub fn replacing(result: &Query, table: &Target) -> Result<Vec<NewColumn>> {
     let mut columns = new_columns(result);
     for stored in table.columns() {
-        let index = position(stored, result)?.ok_or_else(|| vanished(stored, table))?;
-        columns[index] = widened(stored, &columns[index], table)?;
+        let index = position(stored, result)?.ok_or_else(|| vanished(stored, table, REPLACE_ADVICE))?;
+        columns[index] = widened(stored, &columns[index], table, REPLACE_ADVICE)?;
     }
     Ok(columns)
 }
 
-/// The table's columns, widened as needed, then the result's new ones.
-pub fn appending(result: &Query, table: &Target) -> Result<Vec<NewColumn>> {
-    let definition = table.relation.as_table();
-    let is_users = definition.is_some_and(|table| table.origin.is_none());
+/// The table's columns, widened as needed, then the result's new ones. The result may lack those that are not
+/// `required`, such as the ones that other steps fill.
+pub fn appending(result: &Query, table: &Target, required: &[String]) -> Result<Vec<NewColumn>> {
+    let is_users = table.relation.as_table().is_some_and(|table| table.origin.is_none());
     let mut incoming: Vec<_> = new_columns(result).into_iter().map(Some).collect();
     let mut columns = Vec::new();
     for stored in table.columns() {
-        let has_default = definition.is_some_and(|table| table.defaults.contains_key(&stored.name));
         columns.push(match position(stored, result)?.and_then(|index| incoming[index].take()) {
             // The types that a user chose stand, and values are cast to them as by INSERT.
-            _ if is_users => unchanged(stored),
-            Some(column) => widened(stored, &column, table)?,
-            None if has_default => unchanged(stored),
-            None => return Err(vanished(stored, table)),
+            Some(_) if is_users => unchanged(stored),
+            Some(column) => widened(stored, &column, table, APPEND_ADVICE)?,
+            None if required.contains(&stored.name) => return Err(vanished(stored, table, APPEND_ADVICE)),
+            None => unchanged(stored),
         });
     }
     columns.extend(incoming.into_iter().flatten());
@@ -55,21 +63,21 @@ fn unchanged(stored: &Column) -> NewColumn {
     NewColumn { name, data_type, nullable, max_length }
 }
 
-fn widened(stored: &Column, incoming: &NewColumn, table: &Target) -> Result<NewColumn> {
+fn widened(stored: &Column, incoming: &NewColumn, table: &Target, advice: &str) -> Result<NewColumn> {
     let data_type = types::widen(&stored.data_type, &incoming.data_type).ok_or_else(|| {
         let (was, is) = (types::name(&stored.data_type), types::name(&incoming.data_type));
-        let message = format!("column \"{}\" of table \"{}\" changed from {was} to {is}", stored.name, table.relation.qualified());
-        Error::new(SqlState::DATATYPE_MISMATCH, message).hint(
-            "Fix its type with a cast or the reader's types option, or accept the change with CREATE OR REPLACE DATAFLOW.",
-        )
+        let (column, table) = (&stored.name, table.relation.qualified());
+        let message = format!("column \"{column}\" of table \"{table}\" changed from {was} to {is}");
+        Error::new(SqlState::DATATYPE_MISMATCH, message)
+            .hint(format!("Fix its type with a cast or the reader's types option, or {advice}."))
     })?;
     Ok(NewColumn { data_type, ..unchanged(stored) })
 }
 
-fn vanished(stored: &Column, table: &Target) -> Error {
+fn vanished(stored: &Column, table: &Target, advice: &str) -> Error {
     let message =
         format!("column \"{}\" of table \"{}\" is no longer in the result", stored.name, table.relation.qualified());
     Error::new(SqlState::UNDEFINED_COLUMN, message)
         .detail("Reports may depend on it.")
-        .hint("Check the source and the reader's types option, or accept the change with CREATE OR REPLACE DATAFLOW.")
+        .hint(format!("Check the source and the reader's types option, or {advice}."))
 }

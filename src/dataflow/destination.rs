@@ -6,7 +6,7 @@ use itertools::Itertools;
 use lakewire_catalog::{Id, Origin, Relation};
 
 use super::columns;
-use super::refresh::digest;
+use super::skipping::digest;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::{Alteration, Definition, NewColumn};
 use crate::query::{Query, Target, names};
@@ -60,24 +60,30 @@ impl<'a> Destination<'a> {
         }
     }
 
-    /// Equal to the state saved at the step's last run as long as running it would change nothing. None with no table.
-    pub async fn state(&self, tables: &Tables<'_>, inputs: &str) -> Result<Option<String>> {
-        let Some(table) = &self.existing else { return Ok(None) };
-        let mut state = format!("{} {inputs}", table.id);
-        if self.replaces() {
-            let rule = |constraint: &sql::Constraint| match &constraint.rule {
-                Rule::Check(check) => format!("{:?} {}", constraint.name, check.tree),
-                _ => format!("{constraint:?}"),
-            };
-            let rules = self.written.constraints.iter().map(rule).collect_vec();
-            let rows = tables.target(table.id).await?.snapshot.fingerprint();
-            state = format!("{state} {rules:?} {:?} {rows}", self.written.partition_by);
-        }
-        Ok(Some(digest(&state)))
+    /// For a table that exists and is replaced, a digest of its rows and of all but the step's inputs that shapes them.
+    /// It has the client's time zone, which for an appended table must not count: another client would load it again.
+    pub async fn contents(&self, tables: &Tables<'_>) -> Result<Option<String>> {
+        let Some(table) = self.existing.as_ref().filter(|_| self.replaces()) else { return Ok(None) };
+        let rows = tables.target(table.id).await?.snapshot.fingerprint();
+        let rule = |constraint: &sql::Constraint| match &constraint.rule {
+            Rule::Check(check) => format!("{:?} {}", constraint.name, check.tree),
+            _ => format!("{constraint:?}"),
+        };
+        let rules = self.written.constraints.iter().map(rule).collect_vec();
+        let origin = table.as_table().map(|table| &table.origin);
+        let zone = tables.environment.semantics.zone.to_string();
+        Ok(Some(digest((rows, rules, &self.written.partition_by, origin, zone))))
     }
 
     /// Creates the table, empties it for REPLACE, or gives it the columns that `result` needs.
-    pub async fn prepare(&self, tables: &mut Tables<'_>, result: &Query, is_deploy: bool) -> Result<Id> {
+    /// An appended table insists on the `required` columns.
+    pub async fn prepare(
+        &self,
+        tables: &mut Tables<'_>,
+        result: &Query,
+        required: &[String],
+        is_deploy: bool,
+    ) -> Result<Id> {
         names::check_distinct(result.column_names())?;
         let origin = Origin { dataflow: Some(self.dataflow.into()), replaces: self.replaces() };
         let Some(existing) = &self.existing else {
@@ -98,7 +104,7 @@ impl<'a> Destination<'a> {
             let columns = if is_deploy { new_columns(result) } else { columns::replacing(result, &before)? };
             tables.transaction.replace_table(id, &self.definition(columns, Some(&before))?).await?;
         } else {
-            self.make_room(tables, result, &before).await?;
+            self.make_room(tables, columns::appending(result, &before, required)?, &before).await?;
         }
         if is_deploy {
             self.deploy_constraints(tables, id, is_ours).await?;
@@ -117,9 +123,9 @@ impl<'a> Destination<'a> {
     }
 
     /// New columns change only the log. A wider type or other partitions mean writing the stored rows again.
-    async fn make_room(&self, tables: &mut Tables<'_>, result: &Query, before: &Target) -> Result<()> {
+    async fn make_room(&self, tables: &mut Tables<'_>, columns: Vec<NewColumn>, before: &Target) -> Result<()> {
         let id = before.relation.id;
-        let mut definition = self.definition(columns::appending(result, before)?, Some(before))?;
+        let mut definition = self.definition(columns, Some(before))?;
         let partitions =
             before.snapshot.layout().partition_columns.iter().map(|&index| before.columns()[index].name.clone());
         let partitions = partitions.collect_vec();
@@ -130,13 +136,8 @@ impl<'a> Destination<'a> {
         if widens || definition.partition_by != partitions {
             let old_columns = before.listed_columns(&[])?;
             tables.transaction.replace_table(id, &definition).await?;
-            tables
-                .load(
-                    &tables.target(id).await?,
-                    &Query::stored(before.snapshot.file_set(), &old_columns)?,
-                    &old_columns,
-                )
-                .await?;
+            let (target, rows) = (tables.target(id).await?, Query::stored(before.snapshot.file_set(), &old_columns)?);
+            tables.load(&target, &rows, &old_columns).await?;
             return Ok(());
         }
         for column in definition.columns.into_iter().skip(before.columns().len()) {

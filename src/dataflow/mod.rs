@@ -8,6 +8,8 @@ mod cycles;
 mod destination;
 mod history;
 mod refresh;
+mod skipping;
+mod steps;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -16,7 +18,8 @@ use lakewire_catalog::Dataflow;
 use sqlparser::ast::Expr;
 
 pub use self::history::Run;
-use self::refresh::{Occasion, Refresh};
+use self::refresh::Refresh;
+use self::skipping::{Arguments, Occasion};
 use crate::error::{Error, Result, SqlState};
 use crate::query::{Environment, Parameters, names};
 use crate::sql::{self, CreateDataflow, Existing, Name, ObjectKind, Statement};
@@ -47,9 +50,10 @@ pub async fn create(tables: &mut Tables<'_>, create: &CreateDataflow) -> Result<
         materialized_view: create.materialized_view,
         reads: Vec::new(),
         writes: previous.as_ref().map_or_else(Vec::new, |previous| previous.writes.clone()),
-        fingerprints: previous.map_or_else(BTreeMap::new, |previous| previous.fingerprints.clone()),
+        loads: previous.map_or_else(BTreeMap::new, |previous| previous.loads.clone()),
     };
-    run(tables, &dataflow, create, &[], Occasion::Deploy { with_data: create.with_data }).await.map(Some)
+    let occasion = if create.with_data { Occasion::Deploy } else { Occasion::DeployWithNoData };
+    run(tables, &dataflow, create, &[], occasion).await.map(Some)
 }
 
 pub async fn refresh(tables: &mut Tables<'_>, refresh: &sql::Refresh) -> Result<Run> {
@@ -85,19 +89,19 @@ async fn run(
     occasion: Occasion,
 ) -> Result<Run> {
     let values = parameters(tables, definition, arguments)?;
-    let arguments = format!("{:?}", values.iter().collect::<BTreeMap<_, _>>());
+    let arguments = Arguments { declared: &definition.parameters, values: &values };
     let environment = Environment {
         search_path: dataflow.search_path.as_slice().into(),
-        parameters: Arc::new(Parameters::Named(values)),
+        parameters: Arc::new(Parameters::Named(values.clone())),
         ..tables.environment.clone()
     };
-    let trigger = if matches!(occasion, Occasion::Deploy { .. }) { "create" } else { "manual" };
+    let trigger = if occasion.is_deploy() { "create" } else { "manual" };
     let mut run = Run::start(environment.engine.lake.clone(), &dataflow.name, trigger)?;
     loop {
         let mut transaction = tables.transaction.clone();
         let staged = Tables { environment: &environment, transaction: &mut transaction };
-        let mut refresh = Refresh::new(staged, dataflow, definition, &arguments, occasion);
-        let outcome = refresh.run().await;
+        let mut refresh = Refresh::new(staged, dataflow, arguments, occasion);
+        let outcome = refresh.run(&definition.steps).await;
         run.steps = refresh.into_report();
         match outcome {
             Ok(()) => {
