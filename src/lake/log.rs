@@ -75,6 +75,13 @@ impl Log<'_> {
         let mut snapshot = Snapshot::empty(self.0.clone(), metadata, Some(version));
         snapshot.change_files(&files);
         snapshot.stamp = listing.entries.get(&version).copied();
+        // A checkpoint does not tell when a row last changed, but the entries before it do, as far as they are left.
+        while let Some(changed_in) = snapshot.rows_changed_in.filter(|version| *version > 0)
+            && let Ok(Some(entry)) = self.read(changed_in).await
+            && !entry.edit.changes_rows
+        {
+            snapshot.backdate_rows(&entry.edit);
+        }
         Ok(Arc::new(snapshot))
     }
 
@@ -183,7 +190,7 @@ impl Log<'_> {
 
 /// The edit that would add all of the snapshot's files.
 async fn live_files(snapshot: &kernel::Snapshot, store: &LogStoreRef) -> Result<Edit> {
-    let mut edit = Edit::default();
+    let mut edit = Edit { changes_rows: true, ..Edit::default() };
     let mut views = snapshot.file_views(store.as_ref(), None);
     while let Some(view) = views.try_next().await.map_err(Error::internal)? {
         edit.added.push(Arc::new(DataFile::new(Add {

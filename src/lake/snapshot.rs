@@ -4,10 +4,10 @@
 //! does not grow with the table's files or its history.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use sha2::{Digest, Sha256};
 
 use super::entry::{Edit, Stamp};
 use super::folder::Folder;
@@ -25,13 +25,15 @@ pub struct Snapshot {
     /// `None` until the table's first commit.
     version: Option<u64>,
     /// No later version has changed a row.
-    rows_changed_in: Option<u64>,
+    pub(super) rows_changed_in: Option<u64>,
     /// By path. Our own file names sort by age, so rows tend to be read in the order they came.
     files: OrdMap<String, Arc<DataFile>>,
     /// See [`Edit::spellings`].
     spellings: OrdMap<String, String>,
     /// The sum of the files' hashes.
     digest: u64,
+    /// What `digest` was when a row last changed. Compaction leaves it alone.
+    rows_digest: u64,
 }
 
 impl Snapshot {
@@ -76,15 +78,18 @@ impl Snapshot {
         self.metadata.check_writable(table, removes_rows)
     }
 
-    /// The same for the same schema and files, before and after a commit or a restart.
+    /// The same until the schema or a row changes: before and after a commit, a compaction or a restart.
     pub fn fingerprint(&self) -> String {
         let action = &self.metadata.action;
-        format!("{:016x}{:016x}", hash((action.id(), action.schema_string(), action.partition_columns())), self.digest)
+        let partitions = action.partition_columns().join(",");
+        let definition = hash([action.id().as_bytes(), action.schema_string().as_bytes(), partitions.as_bytes()]);
+        format!("{definition:016x}{:016x}", self.rows_digest)
     }
 
     pub(super) fn empty(folder: Arc<Folder>, metadata: Arc<TableMetadata>, version: Option<u64>) -> Self {
         let (files, spellings) = (OrdMap::new(), OrdMap::new());
-        Self { folder, metadata, stamp: None, version, rows_changed_in: version, files, spellings, digest: 0 }
+        let (digest, rows_digest) = (0, 0);
+        Self { folder, metadata, stamp: None, version, rows_changed_in: version, files, spellings, digest, rows_digest }
     }
 
     pub(super) fn is_committed(&self) -> bool {
@@ -149,15 +154,25 @@ impl Snapshot {
         }
         for file in &edit.added {
             self.forget(file.path());
-            self.digest = self.digest.wrapping_add(hash(identity(file)));
+            self.digest = self.digest.wrapping_add(hash_file(file));
             self.files.insert(file.path().to_owned(), file.clone());
         }
         self.spellings.extend(edit.spellings.iter().cloned());
+        if edit.changes_rows {
+            self.rows_digest = self.digest;
+        }
+    }
+
+    /// Takes note that version `rows_changed_in` made `edit` and changed no row, so that the rows are older.
+    pub(super) fn backdate_rows(&mut self, edit: &Edit) {
+        let sum = |files: &[Arc<DataFile>]| files.iter().map(|file| hash_file(file)).fold(0, u64::wrapping_add);
+        self.rows_digest = self.rows_digest.wrapping_sub(sum(&edit.added)).wrapping_add(sum(&edit.removed));
+        self.rows_changed_in = self.rows_changed_in.map(|version| version.saturating_sub(1));
     }
 
     fn forget(&mut self, path: &str) {
         if let Some(file) = self.files.remove(path) {
-            self.digest = self.digest.wrapping_sub(hash(identity(&file)));
+            self.digest = self.digest.wrapping_sub(hash_file(&file));
             self.spellings.remove(path);
         }
     }
@@ -169,9 +184,14 @@ fn identity(file: &DataFile) -> (&str, Option<(&str, Option<i32>)>) {
     (file.path(), vector.map(|vector| (vector.path_or_inline_dv.as_str(), vector.offset)))
 }
 
-/// The keys are fixed. Should a new compiler change the function, one refresh does work that it could have skipped.
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+/// Fingerprints are saved, and one that changed with the compiler would make an APPEND step load its rows again.
+fn hash(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> u64 {
+    let digest = parts.into_iter().fold(Sha256::new(), |digest, part| digest.chain_update(part).chain_update([0_u8]));
+    digest.finalize().iter().take(8).fold(0, |hash, &byte| (hash << 8) | u64::from(byte))
+}
+
+fn hash_file(file: &DataFile) -> u64 {
+    let (path, vector) = identity(file);
+    let (vector, offset) = vector.unwrap_or_default();
+    hash([path.as_bytes(), vector.as_bytes(), offset.unwrap_or(0).to_le_bytes().as_slice()])
 }

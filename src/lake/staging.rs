@@ -137,7 +137,9 @@ impl Transaction {
             return Err(Error::internal(format_args!("table \"{name}\" no longer has file \"{}\"", gone.path())));
         }
 
-        let edit = Edit { added, removed, ..Edit::default() };
+        // The log gets one entry for the transaction, in which a compaction after a change of rows is part of it.
+        let changes_rows = staged.changes_rows || (changes_rows && !(added.is_empty() && removed.is_empty()));
+        let edit = Edit { added, removed, changes_rows, ..Edit::default() };
         if !edit.is_empty() || !metadata.same_as(&staged.current.metadata) || operation == REPLACE {
             staged.operation = Some(match staged.operation {
                 Some(first @ (CREATE | REPLACE)) => first,
@@ -162,7 +164,7 @@ impl Transaction {
         }
         staged.current = Arc::new(after);
         staged.conflicts = staged.conflicts.max(conflicts);
-        staged.changes_rows |= changes_rows && !edit.is_empty();
+        staged.changes_rows = changes_rows;
         staged.rows += rows;
         self.staged.insert(table, staged);
         Ok(())

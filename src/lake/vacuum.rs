@@ -75,7 +75,9 @@ impl Transaction {
         // Vacuum learns from the log when a file was removed, so an entry must outlast the files that it removes.
         let retention = properties::log_retention(seen.properties()).max(properties::file_retention(seen.properties()));
         let _turn = self.pin.lake.vacuum_lock.lock().await;
-        Log(&seen.folder).remove_expired(self.pin.oldest_visible_version(table), cutoff_us(retention)).await
+        // Loading the table finds its fingerprint from the entries since a row last changed.
+        let kept = self.pin.oldest_visible_version(table).min(seen.rows_changed_in.unwrap_or(0));
+        Log(&seen.folder).remove_expired(kept, cutoff_us(retention)).await
     }
 }
 
