@@ -128,6 +128,7 @@ impl Lake {
             cells.entry(path.to_owned()).or_insert_with(|| Cell::for_path(path)).clone()
         };
         let latest = cell.read(self).await?;
+        self.open.note_read_by_path(latest.location(), version.unwrap_or(latest.version()));
         match version {
             Some(version) => history::load_version(path, &latest, version).await,
             None => Ok(latest),

@@ -17,6 +17,7 @@ use super::folder::Folder;
 use super::state::State;
 use super::{DataFile, Lake, Snapshot, Temporary, now_us};
 use crate::error::{Error, Result};
+use crate::storage::Location;
 
 #[derive(Default)]
 pub(super) struct OpenTransactions {
@@ -30,6 +31,8 @@ pub(super) struct Pin {
     pub temporary: Temporary,
     serial: u64,
     uses: Mutex<HashMap<Id, Arc<Use>>>,
+    /// By URL, the oldest version of each table that was read by its path while the transaction was open.
+    read_by_path: Mutex<HashMap<String, u64>>,
     uncommitted: Mutex<HashMap<Path, Arc<Folder>>>,
 }
 
@@ -39,6 +42,21 @@ struct Use {
     snapshot: OnceCell<Arc<Snapshot>>,
     /// The oldest version reached by time travel.
     travelled_to: AtomicU64,
+}
+
+impl OpenTransactions {
+    /// A read by path belongs to no transaction in particular, so vacuum spares `version` until all have ended.
+    pub fn note_read_by_path(&self, folder: &Location, version: u64) {
+        for pin in self.all() {
+            let mut versions = pin.read_by_path.lock();
+            let oldest = versions.entry(folder.url.to_string()).or_insert(version);
+            *oldest = version.min(*oldest);
+        }
+    }
+
+    fn all(&self) -> Vec<Arc<Pin>> {
+        self.pins.lock().values().filter_map(Weak::upgrade).collect()
+    }
 }
 
 impl Pin {
@@ -52,6 +70,7 @@ impl Pin {
             temporary: temporary.clone(),
             serial,
             uses: Mutex::default(),
+            read_by_path: Mutex::default(),
             uncommitted: Mutex::default(),
         });
         pins.insert(serial, Arc::downgrade(&pin));
@@ -84,14 +103,15 @@ impl Pin {
         self.hold(table).travelled_to.fetch_min(version, Ordering::Relaxed);
     }
 
-    /// The oldest version that any open transaction can still read.
-    pub fn oldest_visible_version(&self, table: Id) -> u64 {
-        self.others().iter().map(|pin| pin.oldest_version(table)).fold(self.oldest_version(table), u64::min)
+    /// The oldest version that any open transaction can still read, under any name that it has for the table's folder.
+    pub fn oldest_visible_version(&self, table: Id, folder: &Location) -> u64 {
+        let own = self.oldest_version(table, folder);
+        self.others().iter().map(|pin| pin.oldest_version(table, folder)).fold(own, u64::min)
     }
 
-    /// When the first of the other open transactions that use the table began to. They may be writing files.
-    pub fn used_by_others_since_us(&self, table: Id) -> Option<i64> {
-        self.others().iter().filter_map(|pin| pin.used_since_us(table)).min()
+    /// When the first of the other open transactions that use the folder began to. They may be writing files.
+    pub fn used_by_others_since_us(&self, table: Id, folder: &Location) -> Option<i64> {
+        self.others().iter().flat_map(|pin| pin.holds_on(table, folder)).map(|hold| hold.since_us).min()
     }
 
     /// Whether another open transaction would miss a commit made to the table now, and so could conflict with it.
@@ -99,7 +119,7 @@ impl Pin {
         let state = self.lake.state.load();
         let Some(current) = state.cells.get(&table) else { return false };
         self.others().iter().any(|pin| {
-            pin.used_since_us(table).is_some()
+            pin.uses.lock().contains_key(&table)
                 || pin.state.cells.get(&table).is_some_and(|cell| !Arc::ptr_eq(cell, current))
         })
     }
@@ -132,26 +152,32 @@ impl Pin {
         self.uses.lock().entry(table).or_insert_with(|| Use::new(None)).clone()
     }
 
-    fn used_since_us(&self, table: Id) -> Option<i64> {
-        self.uses.lock().get(&table).map(|hold| hold.since_us)
+    /// Several tables of the catalog may stand for one external folder.
+    fn holds_on(&self, table: Id, folder: &Location) -> Vec<Arc<Use>> {
+        let is_in_folder = |hold: &Use| hold.snapshot.get().is_some_and(|read| read.location().url == folder.url);
+        let uses = self.uses.lock();
+        uses.iter().filter(|(id, hold)| **id == table || is_in_folder(hold)).map(|(_, hold)| hold.clone()).collect()
     }
 
-    fn oldest_version(&self, table: Id) -> u64 {
-        let uses = self.uses.lock();
-        match uses.get(&table) {
-            // A first read that is still under way could end at any version.
-            Some(hold) => {
-                hold.snapshot.get().map_or(0, |read| read.version().min(hold.travelled_to.load(Ordering::Relaxed)))
-            }
-            None => {
-                self.state.cells.get(&table).and_then(|cell| cell.known()).map_or(u64::MAX, |known| known.version())
+    fn oldest_version(&self, table: Id, folder: &Location) -> u64 {
+        let mut oldest = self.read_by_path.lock().get(folder.url.as_str()).copied().unwrap_or(u64::MAX);
+        // A table that is yet to be read starts from its cell. Only a cell that a commit replaced stops short of the
+        // end of the log.
+        let latest = self.lake.state.load();
+        for (id, cell) in &self.state.cells {
+            let is_replaced = latest.cells.get(id).is_none_or(|current| !Arc::ptr_eq(cell, current));
+            if (*id == table || is_replaced)
+                && !self.uses.lock().contains_key(id)
+                && let Some(known) = cell.known().filter(|known| known.location().url == folder.url)
+            {
+                oldest = oldest.min(known.version());
             }
         }
+        self.holds_on(table, folder).iter().map(|hold| hold.oldest_version()).fold(oldest, u64::min)
     }
 
     fn others(&self) -> Vec<Arc<Self>> {
-        let pins = self.lake.open.pins.lock();
-        pins.iter().filter(|(serial, _)| **serial != self.serial).filter_map(|(_, pin)| pin.upgrade()).collect()
+        self.lake.open.all().into_iter().filter(|pin| pin.serial != self.serial).collect()
     }
 }
 
@@ -176,6 +202,11 @@ impl Use {
     fn new(snapshot: Option<Arc<Snapshot>>) -> Arc<Self> {
         let (snapshot, travelled_to) = (OnceCell::new_with(snapshot), AtomicU64::new(u64::MAX));
         Arc::new(Self { since_us: now_us(), snapshot, travelled_to })
+    }
+
+    /// A first read that is still under way could end at any version.
+    fn oldest_version(&self) -> u64 {
+        self.snapshot.get().map_or(0, |read| read.version().min(self.travelled_to.load(Ordering::Relaxed)))
     }
 }
 

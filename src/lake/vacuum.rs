@@ -34,7 +34,7 @@ impl Transaction {
         let listed: Vec<ObjectMeta> = location.store.list(Some(&location.root)).try_collect().await?;
         let _turn = self.pin.lake.vacuum_lock.lock().await;
         let (oldest_version, writing_since_us) =
-            (self.pin.oldest_visible_version(table), self.pin.used_by_others_since_us(table));
+            (self.pin.oldest_visible_version(table, location), self.pin.used_by_others_since_us(table, location));
         let head = log.follow(seen.clone(), None).await?;
         head.check_writable(self.table(table)?.0, false)?;
 
@@ -76,7 +76,7 @@ impl Transaction {
         let retention = properties::log_retention(seen.properties()).max(properties::file_retention(seen.properties()));
         let _turn = self.pin.lake.vacuum_lock.lock().await;
         // Loading the table finds its fingerprint from the entries since a row last changed.
-        let kept = self.pin.oldest_visible_version(table).min(seen.rows_changed_in.unwrap_or(0));
+        let kept = self.pin.oldest_visible_version(table, seen.location()).min(seen.rows_changed_in.unwrap_or(0));
         Log(&seen.folder).remove_expired(kept, cutoff_us(retention)).await
     }
 }
