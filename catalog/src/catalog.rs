@@ -110,7 +110,7 @@ impl Catalog {
     /// Makes here the changes that led to `source` from an earlier catalog.
     ///
     /// Fails with a description of the object at fault if others have since changed the same object, taken its
-    /// name, or left one side referring to what the other removed.
+    /// name, or left one side referring to what the other removed or reshaped.
     pub fn merge(&self, changes: &[ObjectChange], source: &Self) -> Result<Self, String> {
         let mut merged = self.clone();
         for change in changes {
@@ -126,6 +126,9 @@ impl Catalog {
                 return Err(object.describe());
             }
             merged.put(object.clone());
+        }
+        if let Some(view) = merged.view_unchecked_by([self, source]) {
+            return Err(Object::from(Relation::clone(view)).describe());
         }
         let mut broken = merged.broken_references();
         if !broken.is_empty() {
@@ -143,6 +146,19 @@ impl Catalog {
             Object::Relation(relation) => self.relation(&relation.schema, &relation.name).is_some(),
             Object::Dataflow(dataflow) => self.dataflow(&dataflow.name).is_some(),
         }
+    }
+
+    /// A view that neither side has seen together with the present columns of one of its sources.
+    fn view_unchecked_by(&self, sides: [&Self; 2]) -> Option<&Arc<Relation>> {
+        let is_checked = |view: &Relation, source: &Relation| {
+            sides.iter().any(|side| {
+                side.relation_by_id(view.id).is_some_and(|seen| seen.kind == view.kind)
+                    && side.relation_by_id(source.id).is_some_and(|seen| seen.has_shape_of(source))
+            })
+        };
+        self.relations().filter(|relation| relation.as_view().is_some()).find(|view| {
+            view.references().into_iter().filter_map(|id| self.relation_by_id(id)).any(|read| !is_checked(view, read))
+        })
     }
 
     /// Each object that misses a relation, or (with `None`) its schema.

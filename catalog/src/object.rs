@@ -47,6 +47,9 @@ pub struct Table {
     /// The SQL of each column's default.
     pub defaults: BTreeMap<String, String>,
     pub origin: Option<Origin>,
+    /// Goes up whenever columns may have been dropped, renamed or retyped, which conflicts with a concurrent new view.
+    #[serde(default)]
+    pub reshaped: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +168,15 @@ impl Relation {
         format!("{}.{}", self.schema, self.name)
     }
 
+    /// Whether a view that fits one of the two also fits the other.
+    pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
+        match (&self.kind, &other.kind) {
+            (Kind::Table(one), Kind::Table(other)) => one.reshaped == other.reshaped,
+            (Kind::View(one), Kind::View(other)) => one.columns == other.columns,
+            _ => false,
+        }
+    }
+
     /// The relations that a view reads, or that a table's foreign keys point at.
     pub fn references(&self) -> Vec<Id> {
         match &self.kind {
@@ -190,7 +202,7 @@ impl Dataflow {
 
 impl Table {
     pub fn new(storage: Storage) -> Self {
-        Self { storage, constraints: Vec::new(), defaults: BTreeMap::new(), origin: None }
+        Self { storage, constraints: Vec::new(), defaults: BTreeMap::new(), origin: None, reshaped: 0 }
     }
 }
 

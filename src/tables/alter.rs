@@ -169,7 +169,10 @@ impl Tables<'_> {
                 Rule::Check { sql } => *sql = renamed_in_check(sql, target, index, to)?,
             }
         }
-        self.change_table(id, |table| table.constraints = constraints);
+        self.change_table(id, |table| {
+            table.constraints = constraints;
+            table.reshaped += 1;
+        });
         self.change_relation(id, |relation| {
             let defaults = if let Kind::Table(table) = &mut relation.kind { Some(&mut table.defaults) } else { None };
             for by_column in defaults.into_iter().chain([&mut relation.column_comments]) {

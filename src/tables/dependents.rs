@@ -20,6 +20,7 @@ impl Tables<'_> {
     /// After a relation's columns have changed: refuses that if it broke a view or a foreign key, or drops those.
     pub async fn check_dependents(&mut self, id: Id, cascade: bool) -> Result<()> {
         let columns = self.column_names(id).await?;
+        self.change_table(id, |table| table.reshaped += 1);
         self.drop_foreign_keys(id, cascade, |referenced| referenced.iter().any(|column| !columns.contains(column)))?;
         for dependent in self.relations_using(id) {
             let Some(view) = dependent.as_view().filter(|_| self.catalog().relation_by_id(dependent.id).is_some())
