@@ -18,6 +18,9 @@ impl Tables<'_> {
                 error.within(format!("that version does not meet constraint \"{}\"", constraint.name))
             })?;
         }
+        let columns = self.column_names(table.id).await?;
+        self.change_table(table.id, |table| table.defaults.retain(|column, _| columns.contains(column)));
+        self.change_relation(table.id, |table| table.column_comments.retain(|column, _| columns.contains(column)));
         self.check_dependents(table.id, false).await
     }
 }
