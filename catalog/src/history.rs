@@ -74,6 +74,13 @@ impl Store {
         })
     }
 
+    pub fn forget_refresh(&self, id: i64) -> Result<()> {
+        self.write(Durability::Lazy, |transaction| {
+            transaction.execute("DELETE FROM refreshes WHERE id = ?1", [id])?;
+            Ok(())
+        })
+    }
+
     /// Oldest first.
     pub fn refreshes(&self) -> Result<Vec<Refresh>> {
         self.select("SELECT * FROM refreshes ORDER BY id", |row| {

@@ -37,6 +37,15 @@ impl Run {
             tracing::warn!(refresh = id, %error, "could not record the end of a refresh");
         }
     }
+
+    /// Takes the refresh out of the history, because another attempt stands for it.
+    pub fn forget(mut self) {
+        if let Some(id) = self.id.take()
+            && let Err(error) = self.lake.store().forget_refresh(id)
+        {
+            tracing::warn!(refresh = id, %error, "could not remove a refresh from the history");
+        }
+    }
 }
 
 impl Drop for Run {

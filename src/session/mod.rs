@@ -26,6 +26,7 @@ pub use self::cancel::Canceller;
 use self::settings::Settings;
 use self::transaction::Block;
 pub use self::warehouse::{Config, Warehouse};
+use crate::dataflow::Run;
 use crate::error::{Error, Report, Result, SqlState};
 use crate::lake::{Temporary, Transaction};
 use crate::query::{Environment, Parameters, Semantics, names};
@@ -120,17 +121,19 @@ impl Session {
                 Err(error) if error.report().replan && attempts < MAX_ATTEMPTS => continue,
                 outcome => outcome.map_err(|error| interrupt.explain(error))?,
             };
+            // The data of a COPY cannot be read twice.
+            let may_retry = is_alone && attempts < MAX_ATTEMPTS && !matches!(statement, Statement::CopyFrom { .. });
+            let refreshes = if may_retry { std::mem::take(&mut self.block().refreshes) } else { Vec::new() };
             let committed = if last { self.finish().await } else { Ok(()) };
-            match committed {
-                Err(error) if *error.code() == SqlState::T_R_SERIALIZATION_FAILURE && is_alone => {
-                    if attempts == MAX_ATTEMPTS || matches!(statement, Statement::CopyFrom { .. }) {
-                        return Err(error);
-                    }
-                    let pause = rand::random_range(0..1000 << attempts.min(8));
-                    tokio::time::sleep(Duration::from_micros(pause)).await;
-                }
-                committed => return committed.map(|()| outcome),
+            if may_retry && committed.as_ref().is_err_and(|error| *error.code() == SqlState::T_R_SERIALIZATION_FAILURE)
+            {
+                refreshes.into_iter().for_each(Run::forget);
+                let pause = rand::random_range(0..1000 << attempts.min(8));
+                tokio::time::sleep(Duration::from_micros(pause)).await;
+                continue;
             }
+            refreshes.into_iter().for_each(|mut refresh| refresh.finish(committed.as_ref().copied()));
+            return committed.map(|()| outcome);
         }
     }
 
