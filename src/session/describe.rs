@@ -33,6 +33,10 @@ impl Session {
         let rows = match statement {
             Statement::Query(query) => return Ok(Some(tables.binder().bind(query)?.schema)),
             Statement::Summarize(query) => return Ok(Some(tables.binder().summarize(query)?.schema)),
+            Statement::Explain { analyze: true, statement } if let Statement::Refresh(refresh) = &**statement => {
+                dataflow::describe_refresh(tables, refresh)?;
+                reports::explained_refresh(&[])?
+            }
             Statement::Explain { statement, .. } => {
                 explained_plan(tables, statement).await?;
                 reports::lines("QUERY PLAN", no_lines)?

@@ -11,6 +11,7 @@ use super::describe::{bind_changes, explained_plan};
 use super::{Event, Outcome, Rows, Session, copy};
 use crate::dataflow::{self, Run};
 use crate::error::{Error, Result, SqlState};
+use crate::lake::Transaction;
 use crate::query::{Parameters, Query};
 use crate::source::Inference;
 use crate::sql::{Statement, TableName};
@@ -84,9 +85,16 @@ impl Running<'_> {
                 let query = tables.binder().summarize(query)?;
                 Outcome::Rows(self.rows(query).await?)
             }
+            Statement::Explain { analyze: true, statement } if let Statement::Refresh(refresh) = &**statement => {
+                // The copy of the transaction is dropped, which rolls the refresh back.
+                let mut transaction = Transaction::clone(tables.transaction);
+                let mut trial = Tables { environment: tables.environment, transaction: &mut transaction };
+                let run = Box::pin(dataflow::refresh(&mut trial, refresh)).await?;
+                Outcome::rows(reports::explained_refresh(&run.steps)?, "EXPLAIN")
+            }
             Statement::Explain { analyze, statement } => {
                 if *analyze && !matches!(**statement, Statement::Query(_)) {
-                    return Err(Error::unsupported("EXPLAIN ANALYZE of anything but a query"));
+                    return Err(Error::unsupported("EXPLAIN ANALYZE of anything but a query or a refresh"));
                 }
                 self.explain(&explained_plan(tables, statement).await?, *analyze).await?
             }

@@ -26,6 +26,15 @@ pub fn refresh(steps: &[StepRun]) -> Result<RecordBatch> {
         .finish()
 }
 
+pub fn explained_refresh(steps: &[StepRun]) -> Result<RecordBatch> {
+    let line = |StepRun { step, destination, mode, reason, rows_read, rows_written, duration_us }: &StepRun| {
+        let into = destination.as_ref().map(|table| format!(" into {table}")).unwrap_or_default();
+        let time = *duration_us as f64 / 1000.0;
+        format!("{step}{into}: {mode}, {reason} (read={rows_read} written={rows_written} time={time:.3} ms)")
+    };
+    lines("QUERY PLAN", &steps.iter().map(line).collect::<Vec<_>>())
+}
+
 pub fn history(entries: &[HistoryEntry]) -> Result<RecordBatch> {
     Listing::of(entries)
         .bigint("version", |entry| Some(entry.version as i64))
