@@ -24,7 +24,7 @@ use uuid::Uuid;
 use super::entry::{Edit, Entry, Stamp, is_plain};
 use super::folder::Folder;
 use super::metadata::TableMetadata;
-use super::{DataFile, Snapshot};
+use super::{DataFile, Snapshot, features};
 use crate::error::{Error, Result, SqlState};
 use crate::storage::Location;
 
@@ -68,7 +68,11 @@ impl Log<'_> {
         }
 
         let store = self.store();
-        let loaded = kernel::Snapshot::try_new(store.as_ref(), Some(version)).await.map_err(|e| self.damaged(e))?;
+        let loaded = kernel::Snapshot::try_new(store.as_ref(), Some(version)).await.map_err(|e| self.damaged(e));
+        if loaded.is_err() {
+            self.check_features(version).await?;
+        }
+        let loaded = loaded?;
         let metadata = TableMetadata::new(loaded.protocol().clone(), loaded.metadata().clone())
             .map_err(|error| self.unreadable(error))?;
         let files = live_files(&loaded, &store).await.map_err(|error| self.damaged(error))?;
@@ -83,6 +87,17 @@ impl Log<'_> {
             snapshot.backdate_rows(&entry.edit);
         }
         Ok(Arc::new(snapshot))
+    }
+
+    /// The kernel rejects some features in words that suggest damage. This names them, if an entry has the protocol.
+    async fn check_features(self, version: u64) -> Result<()> {
+        for version in (0..=version).rev() {
+            let Ok(Some(entry)) = self.read(version).await else { break };
+            if let Some(protocol) = &entry.edit.protocol {
+                return features::check_readable(protocol).map_err(|error| self.unreadable(error));
+            }
+        }
+        Ok(())
     }
 
     /// Applies the entries after `snapshot`, up to the end of the log or to the first that has `marker`.

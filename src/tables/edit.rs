@@ -26,7 +26,8 @@ impl Tables<'_> {
     pub async fn change_rows(&mut self, target: &Target, changes: RowChanges, operation: &'static str) -> Result<u64> {
         let Some(edits) = changes.edits else { return Ok(self.append(target, &changes.plan).await?.rows_written) };
         let (name, snapshot) = (&target.relation.name, &target.snapshot);
-        snapshot.check_writable(name, edits.twice.is_some() || edits.inserted_keys.is_empty())?;
+        // A MERGE or an upsert may turn out only to insert. Staging refuses it if it does more than the table allows.
+        snapshot.check_writable(name, matches!(operation, "UPDATE" | "DELETE"))?;
         // A statement that acts on a row's absence is undone by any new row.
         let inserts = edits.twice.is_some() || !edits.inserted_keys.is_empty();
         let conflicts = if inserts { Conflicts::Table } else { Conflicts::Files };
