@@ -90,6 +90,12 @@ impl<'a> Tokens<'a> {
                 };
             }
             (Token::DoubleQuotedString(string), _) => token = Token::SingleQuotedString(std::mem::take(string)),
+            // sqlparser reads the `?`, `?|` and `?&` of jsonb only in dialects that have geometric types.
+            (Token::Placeholder(name), _) if name.as_str() == "?" => token = Token::Question,
+            (second @ (Token::Pipe | Token::Ampersand), Some(first @ Token::Question)) => {
+                *first = if *second == Token::Pipe { Token::QuestionPipe } else { Token::QuestionAnd };
+                return Ok(());
+            }
             _ => {}
         }
         self.list.push(TokenWithSpan { token, span });
