@@ -47,6 +47,9 @@ pub struct Table {
     /// The SQL of each column's default.
     pub defaults: BTreeMap<String, String>,
     pub origin: Option<Origin>,
+    /// Goes up whenever columns may have been dropped, renamed or retyped, which conflicts with a concurrent new view.
+    #[serde(default)]
+    pub reshaped: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,8 +111,23 @@ pub struct Dataflow {
     pub materialized_view: bool,
     pub reads: Vec<Id>,
     pub writes: Vec<Id>,
-    /// Each step's inputs at its last run.
-    pub fingerprints: BTreeMap<String, String>,
+    /// By step.
+    #[serde(default)]
+    pub loads: BTreeMap<String, Load>,
+}
+
+/// The last time that a step wrote its table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Load {
+    pub table: Id,
+    /// Digests of the step's SQL, of its parameters' values, and of the tables and files that it read.
+    pub definition: String,
+    pub arguments: String,
+    pub sources: String,
+    /// The table's columns that the step filled.
+    pub columns: Vec<String>,
+    /// A digest of the table as the step left it, if the step replaces it.
+    pub contents: Option<String>,
 }
 
 impl Object {
@@ -150,6 +168,15 @@ impl Relation {
         format!("{}.{}", self.schema, self.name)
     }
 
+    /// Whether a view that fits one of the two also fits the other.
+    pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
+        match (&self.kind, &other.kind) {
+            (Kind::Table(one), Kind::Table(other)) => one.reshaped == other.reshaped,
+            (Kind::View(one), Kind::View(other)) => one.columns == other.columns,
+            _ => false,
+        }
+    }
+
     /// The relations that a view reads, or that a table's foreign keys point at.
     pub fn references(&self) -> Vec<Id> {
         match &self.kind {
@@ -175,7 +202,7 @@ impl Dataflow {
 
 impl Table {
     pub fn new(storage: Storage) -> Self {
-        Self { storage, constraints: Vec::new(), defaults: BTreeMap::new(), origin: None }
+        Self { storage, constraints: Vec::new(), defaults: BTreeMap::new(), origin: None, reshaped: 0 }
     }
 }
 
