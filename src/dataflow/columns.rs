@@ -1,11 +1,13 @@
 //! How a table's columns follow a changing source: they are added and widened, and never silently lost.
 
+use arrow::array::RecordBatch;
+
 use crate::error::{Error, Result, SqlState};
 use crate::lake::{Column, NewColumn};
 use crate::query::{Query, Target, names};
 use crate::sql::Name;
-use crate::tables::new_columns;
-use crate::types;
+use crate::tables::{Tables, new_columns};
+use crate::types::{self, Zone};
 
 const REPLACE_ADVICE: &str = "accept the change with CREATE OR REPLACE DATAFLOW";
 const APPEND_ADVICE: &str = "give up the stored values with ALTER TABLE ... DROP COLUMN";
@@ -50,6 +52,24 @@ pub fn appending(result: &Query, table: &Target, required: &[String]) -> Result<
     Ok(columns)
 }
 
+/// A column of exact numbers may become a floating one only if each stored value survives that.
+pub async fn check_nothing_is_lost(tables: &Tables<'_>, table: &Target, widened: &[NewColumn]) -> Result<()> {
+    for (index, (old, new)) in table.columns().iter().zip(widened).enumerate() {
+        if old.data_type.is_floating() || !new.data_type.is_floating() {
+            continue;
+        }
+        let check = |rows: &RecordBatch| {
+            let floats = types::cast(rows.column(0), &new.data_type, Zone::UTC)?;
+            if types::cast(&floats, &old.data_type, Zone::UTC).is_ok_and(|back| back.eq(rows.column(0))) {
+                return Ok(());
+            }
+            Err(changed_type(old, new, table).detail("Some of its stored values would lose digits."))
+        };
+        tables.each_batch(table, &[index], check).await?;
+    }
+    Ok(())
+}
+
 fn loosely(name: &str) -> Name {
     Name { text: name.into(), quoted: false }
 }
@@ -63,12 +83,18 @@ fn unchanged(stored: &Column) -> NewColumn {
     NewColumn { name, data_type, nullable, max_length }
 }
 
+fn changed_type(stored: &Column, incoming: &NewColumn, table: &Target) -> Error {
+    let (was, is) = (types::name(&stored.data_type), types::name(&incoming.data_type));
+    let (column, table) = (&stored.name, table.relation.qualified());
+    Error::new(
+        SqlState::DATATYPE_MISMATCH,
+        format!("column \"{column}\" of table \"{table}\" changed from {was} to {is}"),
+    )
+}
+
 fn widened(stored: &Column, incoming: &NewColumn, table: &Target, advice: &str) -> Result<NewColumn> {
     let data_type = types::widen(&stored.data_type, &incoming.data_type).ok_or_else(|| {
-        let (was, is) = (types::name(&stored.data_type), types::name(&incoming.data_type));
-        let (column, table) = (&stored.name, table.relation.qualified());
-        let message = format!("column \"{column}\" of table \"{table}\" changed from {was} to {is}");
-        Error::new(SqlState::DATATYPE_MISMATCH, message)
+        changed_type(stored, incoming, table)
             .hint(format!("Fix its type with a cast or the reader's types option, or {advice}."))
     })?;
     Ok(NewColumn { data_type, ..unchanged(stored) })

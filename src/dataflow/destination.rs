@@ -135,6 +135,7 @@ impl<'a> Destination<'a> {
         let widens = before.columns().iter().zip(&definition.columns).any(|(old, new)| old.data_type != new.data_type);
         if widens || definition.partition_by != partitions {
             let old_columns = before.listed_columns(&[])?;
+            columns::check_nothing_is_lost(tables, before, &definition.columns).await?;
             tables.transaction.replace_table(id, &definition).await?;
             let (target, rows) = (tables.target(id).await?, Query::stored(before.snapshot.file_set(), &old_columns)?);
             tables.load(&target, &rows, &old_columns).await?;

@@ -101,7 +101,7 @@ async fn run(
         let mut transaction = tables.transaction.clone();
         let staged = Tables { environment: &environment, transaction: &mut transaction };
         let mut refresh = Refresh::new(staged, dataflow, arguments, occasion);
-        let outcome = refresh.run(&definition.steps).await;
+        let outcome = refresh.run(&definition.steps).await.map_err(|error| environment.doubt(error));
         run.steps = refresh.into_report();
         match outcome {
             Ok(()) => {

@@ -71,6 +71,10 @@ impl Background {
         self.spawn(async move { closing.run_until_cancelled(task).await });
     }
 
+    pub fn closing(&self) -> CancellationToken {
+        self.closing.clone()
+    }
+
     pub async fn close(&self) {
         self.closing.cancel();
         self.tasks.close();

@@ -19,11 +19,15 @@ const DEFAULT_PERIOD: Duration = Duration::from_secs(60);
 /// A vacuum lists the table's folder, so it comes only this often unless the table's retention is shorter.
 const VACUUM_PERIOD: Duration = Duration::from_secs(60 * 60);
 
+/// A checkpoint costs as much as its table has files, so the next waits this many times as long as it took.
+const CHECKPOINT_REST: u32 = 20;
+
 /// Checkpoints are written one at a time. When commits outrun them, only a table's newest is written.
 #[derive(Default)]
 pub(super) struct Checkpoints {
     due: Mutex<HashMap<Id, u64>>,
-    turn: tokio::sync::Mutex<()>,
+    /// Holds the time before which the next one should not start.
+    turn: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Lake {
@@ -52,14 +56,20 @@ impl Lake {
         }
         let (checkpoints, folder) = (self.checkpoints.clone(), snapshot.folder.clone());
         checkpoints.due.lock().insert(table, version);
+        let closing = self.background.closing();
         self.background.spawn(async move {
-            let _turn = checkpoints.turn.lock().await;
-            let newest = checkpoints.due.lock().remove(&table);
-            if let Some(version) = newest
-                && let Err(error) = Log(&folder).checkpoint(version).await
-            {
-                tracing::warn!(table = %folder.location.display(), version, %error, "could not write a checkpoint");
+            let mut rested_at = checkpoints.turn.lock().await;
+            if !checkpoints.due.lock().contains_key(&table) {
+                return;
             }
+            if let Some(rested_at) = *rested_at {
+                closing.run_until_cancelled(tokio::time::sleep_until(rested_at.into())).await;
+            }
+            let (started, newest) = (Instant::now(), checkpoints.due.lock().remove(&table).unwrap_or(version));
+            if let Err(error) = Log(&folder).checkpoint(newest).await {
+                tracing::warn!(table = %folder.location.display(), version = newest, %error, "could not write a checkpoint");
+            }
+            *rested_at = Some(Instant::now() + started.elapsed() * CHECKPOINT_REST);
         });
     }
 

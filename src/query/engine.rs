@@ -23,11 +23,16 @@ use crate::source::Sources;
 
 /// The column cache gets one part in this many of the memory limit, and running queries get the rest.
 const CACHE_SHARE: usize = 3;
+/// Up to this size a join's hash table is built once and shared, which spares repartitioning the larger side.
+const SHARED_JOIN_BYTES: usize = 64 << 20;
+const SHARED_JOIN_ROWS: usize = 2 << 20;
 
 pub struct Engine {
     pub lake: Arc<Lake>,
     pub(super) sources: Sources,
     pub(super) state: SessionState,
+    /// For plans whose input is too small to be worth spreading over cores.
+    serial_state: SessionState,
     task_context: Arc<TaskContext>,
 }
 
@@ -39,19 +44,26 @@ impl Engine {
             .with_memory_pool(Arc::new(pool))
             .with_temp_file_path(lake.scratch_dir())
             .build_arc()?;
-        let mut config = SessionConfig::new()
+        let mut config = SessionConfig::from_env()?
             .with_create_default_catalog_and_schema(false)
             .with_extension(Arc::new(ColumnCache::new(cache_bytes)));
-        config.options_mut().execution.time_zone = Some("UTC".into());
-        config.options_mut().explain.physical_plan_only = true;
-        let state = SessionStateBuilder::new()
-            .with_config(config)
-            .with_runtime_env(runtime)
-            .with_optimizer_rules(optimizer::logical_rules())
-            .with_physical_optimizer_rules(optimizer::physical_rules())
-            .with_query_planner(Arc::new(Planner))
-            .build();
-        Ok(Self { lake, sources: Sources::default(), task_context: state.task_ctx(), state })
+        let options = config.options_mut();
+        options.execution.time_zone = Some("UTC".into());
+        if std::env::var("EXPERIMENT").is_err() {
+            options.optimizer.hash_join_single_partition_threshold = SHARED_JOIN_BYTES;
+            options.optimizer.hash_join_single_partition_threshold_rows = SHARED_JOIN_ROWS;
+        }
+        let state_with = |config| {
+            SessionStateBuilder::new()
+                .with_config(config)
+                .with_runtime_env(runtime.clone())
+                .with_optimizer_rules(optimizer::logical_rules())
+                .with_physical_optimizer_rules(optimizer::physical_rules())
+                .with_query_planner(Arc::new(Planner))
+                .build()
+        };
+        let (state, serial_state) = (state_with(config.clone()), state_with(config.with_target_partitions(1)));
+        Ok(Self { lake, sources: Sources::default(), task_context: state.task_ctx(), state, serial_state })
     }
 
     pub fn task_context(&self) -> Arc<TaskContext> {
@@ -59,7 +71,8 @@ impl Engine {
     }
 
     pub async fn compile(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.state.create_physical_plan(plan).await?)
+        let state = if optimizer::reads_little(plan) { &self.serial_state } else { &self.state };
+        Ok(state.create_physical_plan(plan).await?)
     }
 
     /// All rows as one stream, in the plan's order if it has one.

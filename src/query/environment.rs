@@ -16,7 +16,7 @@ use super::semantics::Typed;
 use super::{Engine, Semantics};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
-use crate::source::Inference;
+use crate::source::{Call, Guess, Inference, Source};
 use crate::sql::TableName;
 
 /// The protocol counts parameters in 16 bits.
@@ -30,6 +30,8 @@ pub struct Environment {
     pub semantics: Arc<Semantics>,
     pub parameters: Arc<Parameters>,
     pub inference: Inference,
+    /// The files whose types this statement has taken from a sample.
+    pub guesses: Arc<Mutex<Vec<Guess>>>,
     pub cancel: CancellationToken,
     pub notify: Arc<dyn Fn(String) + Send + Sync>,
 }
@@ -44,6 +46,25 @@ impl Environment {
     /// Runs `work` until it ends or the statement is canceled.
     pub async fn cancelable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::canceled()))
+    }
+
+    /// Asks for another plan if the error may come from types that were only guessed.
+    pub fn doubt(&self, error: Error) -> Error {
+        let is_about_types = ["22", "42"].iter().any(|class| error.code().code().starts_with(class));
+        let guesses = std::mem::take(&mut *self.guesses.lock());
+        if !is_about_types || guesses.is_empty() {
+            return error;
+        }
+        guesses.into_iter().for_each(Guess::give_up);
+        error.replan()
+    }
+
+    pub(super) fn open(&self, function: &str, path: String, options: Vec<(String, ScalarValue)>) -> Result<Source> {
+        let call = Call { function: function.into(), path, options, zone: self.semantics.zone };
+        let mut source = self.wait(self.engine.sources.open(&self.engine.lake, call, self.inference))?;
+        self.guesses.lock().extend(source.guess.take());
+        source.notices.drain(..).for_each(|notice| (self.notify)(notice));
+        Ok(source)
     }
 
     /// Whether parameters are only stand-ins, with a type and no value.

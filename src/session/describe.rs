@@ -21,11 +21,15 @@ impl Session {
         let mut transaction = self.current_transaction();
         let gives_rows = matches!(statement, Statement::Query(_) | Statement::Summarize(_));
         let inference = if gives_rows { Inference::Whole } else { Inference::Sample };
-        let environment =
-            self.environment(&transaction, parameters.clone(), inference, self.canceller.watch(None).token);
-        let columns =
-            self.columns(&Tables { environment: &environment, transaction: &mut transaction }, statement).await?;
-        Ok(Description { parameters: parameters.inferred_types(), columns })
+        loop {
+            let cancel = self.canceller.watch(None).token;
+            let environment = self.environment(&transaction, parameters.clone(), inference, cancel);
+            let tables = Tables { environment: &environment, transaction: &mut transaction };
+            match self.columns(&tables, statement).await.map_err(|error| environment.doubt(error)) {
+                Err(error) if error.report().replan => {}
+                columns => return Ok(Description { columns: columns?, parameters: parameters.inferred_types() }),
+            }
+        }
     }
 
     async fn columns(&self, tables: &Tables<'_>, statement: &Statement) -> Result<Option<SchemaRef>> {

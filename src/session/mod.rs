@@ -124,7 +124,9 @@ impl Session {
             // The data of a COPY cannot be read twice.
             let may_retry = is_alone && attempts < MAX_ATTEMPTS && !matches!(statement, Statement::CopyFrom { .. });
             let refreshes = if may_retry { std::mem::take(&mut self.block().refreshes) } else { Vec::new() };
-            let committed = if last { self.finish().await } else { Ok(()) };
+            // A query may yet fail while its rows are sent, and must then undo the statements before it.
+            let is_streaming = !is_alone && matches!(outcome, Outcome::Rows(_) | Outcome::CopyOut(..));
+            let committed = if last && !is_streaming { self.finish().await } else { Ok(()) };
             if may_retry && committed.as_ref().is_err_and(|error| *error.code() == SqlState::T_R_SERIALIZATION_FAILURE)
             {
                 refreshes.into_iter().for_each(Run::forget);
@@ -187,6 +189,7 @@ impl Session {
             semantics: Arc::new(semantics),
             parameters,
             inference,
+            guesses: Arc::default(),
             cancel,
             notify: Arc::new(notify),
         }

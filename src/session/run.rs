@@ -59,7 +59,10 @@ impl Session {
         let mut running = Running { tables, interrupt, events: &self.events, refresh: None };
         let outcome = match reads_only {
             true => environment.cancelable(running.read(statement)).await?,
-            false => environment.cancelable(Box::pin(running.write(statement))).await?,
+            false => environment
+                .cancelable(Box::pin(running.write(statement)))
+                .await
+                .map_err(|error| environment.doubt(error))?,
         };
         let refresh = running.refresh;
         let block = self.block();

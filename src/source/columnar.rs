@@ -54,6 +54,7 @@ pub async fn open_parquet(files: &Files, call: &Call) -> Result<Source> {
     });
     let set = FileSet { location: listing.location.clone(), layout: Arc::new(layout), files: data_files.collect() };
     Ok(Source {
+        guess: None,
         plan: plan(call, set, extras.row_number.then(row_number).into_iter().collect())?,
         fingerprint: call.fingerprint(&listing),
         is_folder: listing.is_folder,
@@ -69,6 +70,7 @@ pub async fn open_delta(lake: &Lake, call: &Call) -> Result<Source> {
     extras.check_against(set.layout.columns.iter().map(|column| column.name.as_str()))?;
     let added = [extras.filename.then(|| filename(&call.path, &set)), extras.row_number.then(row_number)];
     Ok(Source {
+        guess: None,
         plan: plan(call, set, added.into_iter().flatten().collect())?,
         fingerprint: format!("{} {}", call.signature(), snapshot.fingerprint()),
         is_folder: false,

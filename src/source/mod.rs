@@ -49,6 +49,20 @@ pub struct Source {
     /// The path is a folder or a glob.
     pub is_folder: bool,
     pub notices: Vec<String>,
+    /// Set if its types come from a sample only.
+    pub guess: Option<Guess>,
+}
+
+pub struct Guess {
+    cache: Arc<csv::Cache>,
+    fingerprint: String,
+}
+
+impl Guess {
+    /// Has the source read whole the next time that it is opened.
+    pub fn give_up(self) {
+        self.cache.note_failure(&self.fingerprint);
+    }
 }
 
 /// Opens sources, and remembers what it has learnt of files that have not changed since.

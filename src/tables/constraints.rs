@@ -144,7 +144,7 @@ impl Tables<'_> {
             .await
     }
 
-    async fn each_batch(
+    pub async fn each_batch(
         &self,
         target: &Target,
         columns: &[usize],

@@ -18,7 +18,8 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::DFSchema;
+use datafusion::common::stats::Precision;
+use datafusion::common::{DFSchema, Statistics};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::SendableRecordBatchStream;
@@ -74,6 +75,11 @@ impl TableProvider for Table {
 
     fn table_type(&self) -> TableType {
         TableType::Base
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let rows = self.files.files.iter().map(|file| file.live_rows()).sum::<Option<u64>>()?;
+        Some(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Exact(rows as usize)))
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {

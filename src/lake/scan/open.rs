@@ -97,7 +97,9 @@ fn locate(scan: &Scan, file: &DataFile, footer: &ArrowReaderMetadata) -> Result<
         // A name that differs only in case is no match if another column has that very name.
         let is_taken = |root: usize| {
             let name = stored[root].name();
-            !layout.match_by_id && name != column.physical.name() && layout.columns.iter().any(|other| other.physical.name() == name)
+            !layout.match_by_id
+                && name != column.physical.name()
+                && layout.columns.iter().any(|other| other.physical.name() == name)
         };
         Ok(match find_field(stored, &column.physical, layout.match_by_id).filter(|&root| !is_taken(root)) {
             Some(root) => Source::Stored { root, leaves: first_leaf(root)..first_leaf(root + 1) },

@@ -13,7 +13,7 @@ use super::select_list::{parts, unnest};
 use crate::error::{Error, Result, SqlState};
 use crate::query::semantics::Typed;
 use crate::query::{names, plan};
-use crate::source::{Call, Sources};
+use crate::source::Sources;
 use crate::sql::Name;
 use crate::types;
 
@@ -69,11 +69,7 @@ impl Binder<'_> {
             };
             options.push((name.value.to_lowercase(), self.evaluate(value, None)?));
         }
-        let environment = self.environment;
-        let call = Call { function: function.into(), path, options };
-        let source =
-            environment.wait(environment.engine.sources.open(&environment.engine.lake, call, environment.inference))?;
-        source.notices.into_iter().for_each(|notice| (environment.notify)(notice));
+        let source = self.environment.open(function, path, options)?;
         self.reads.fingerprints.insert((None, source.fingerprint));
         self.reads.folder |= source.is_folder;
         self.renamed(Relation::of(source.plan))

@@ -1,5 +1,6 @@
 //! The rules that DataFusion optimizes with: its own, less those that we do not need, and ours.
 
+mod size;
 mod yielding;
 
 use std::sync::Arc;
@@ -7,6 +8,8 @@ use std::sync::Arc;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+
+pub use self::size::reads_little;
 
 /// The binder has already turned subqueries into joins, so these rules would find nothing to do.
 const IDLE_RULES: [&str; 4] =

@@ -27,7 +27,7 @@ use self::columns::Columns;
 use self::scan::CsvTable;
 use self::settings::Settings;
 pub use self::survey::Cache;
-use super::{Call, Inference, Options, Source};
+use super::{Call, Guess, Inference, Options, Source};
 use crate::error::Result;
 use crate::storage::Files;
 
@@ -57,6 +57,8 @@ pub async fn open(files: &Files, call: &Call, inference: Inference, cache: &Arc<
 
     let of_files = surveys.iter().flat_map(|survey| survey.notices()).take(MAX_NOTICES);
     let notices = of_files.chain(columns.notices).collect();
+    let is_guess = surveys.iter().any(|survey| survey.pieces.is_none());
+    let guess = is_guess.then(|| Guess { cache: Arc::clone(cache), fingerprint: fingerprint.clone() });
     let table = CsvTable::new(&call.path, columns.columns, surveys, Arc::clone(cache), &fingerprint);
-    Ok(Source { plan: call.scan(Arc::new(table))?.build()?, fingerprint, is_folder: listing.is_folder, notices })
+    Ok(Source { plan: call.scan(Arc::new(table))?.build()?, fingerprint, is_folder: listing.is_folder, notices, guess })
 }

@@ -190,7 +190,10 @@ impl Parser<'_> {
                 Ok(AlterAction::RenameColumn { from, to: self.name()? })
             }
             Some("ALTER") => self.alter_column(),
-            Some(_) => Ok(AlterAction::SetProperties(self.properties()?)),
+            Some(_) => {
+                self.eat("TBLPROPERTIES");
+                Ok(AlterAction::SetProperties(self.properties()?))
+            }
             None => Err(self.expected("ADD, DROP, RENAME, ALTER or SET")),
         }
     }
