@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, ListArray, UInt32Array, make_comparator};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, DynComparator, Int32Array, ListArray, UInt32Array, make_comparator,
+};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{SortOptions, interleave, take};
 use arrow::datatypes::DataType::{Boolean, Decimal128, Int32, List};
@@ -15,15 +17,20 @@ use super::arguments::Arguments;
 use super::call::{Call, Table};
 use super::cast::wider;
 use super::functions::unify;
-use super::{Typed, text};
+use super::{Typed, keys, text};
 use crate::error::Result;
-use crate::types::{INTERVAL, NUMERIC, TEXT, list_of};
+use crate::types::{NUMERIC, TEXT, list_of};
 
 pub const FUNCTIONS: Table = &[
     ("array", construct),
     ("array_element", element),
     ("array_has", has),
     ("array_position", position),
+    ("array_positions", positions),
+    ("array_remove", remove),
+    ("array_replace", replace),
+    ("array_slice", slice),
+    ("array_ndims", |c| c.exactly::<1>().and_then(|_| bound(c.or_default(1, 1_i32), |_| 1))),
     ("array_cat array_append array_prepend", concatenate),
     ("cardinality", |c| {
         let list = list_of(item_type(&c, 0)?);
@@ -68,12 +75,13 @@ pub fn concatenate(call: Call) -> Result<Typed> {
 /// `@>` if `all`, and otherwise `&&`.
 pub fn contains(call: Call, all: bool) -> Result<Typed> {
     let (_, common) = call.semantics.operands(call.name, call.args.clone())?;
-    if !matches!(&common, List(item) if *item.data_type() != INTERVAL) {
+    if !matches!(common, List(_)) {
         return Err(call.undefined());
     }
+    keys::check_equality(&common)?;
     call.taking(&[common.clone(), common])?.returning(Boolean, move |a| {
         let ((haystack, items), (needles, wanted)) = (lists(a, 0), lists(a, 1));
-        let order = make_comparator(haystack.as_ref(), needles.as_ref(), SortOptions::default())?;
+        let order = comparator(haystack, needles)?;
         a.collect::<BooleanArray, bool>(|row| {
             let is_found =
                 |needle: usize| needles.is_valid(needle) && items(row).any(|item| order(item, needle).is_eq());
@@ -126,7 +134,7 @@ fn has(call: Call) -> Result<Typed> {
     }
     with_common_item(call)?.returning(Boolean, |a| {
         let ((values, items), needles, needle) = (lists(a, 0), &a.arrays[1], a.position(1));
-        let order = make_comparator(values.as_ref(), needles.as_ref(), SortOptions::default())?;
+        let order = comparator(values, needles)?;
         let answer = |row: usize| {
             let is_equal = |item: usize| {
                 (values.is_valid(item) && needles.is_valid(needle(row))).then(|| order(item, needle(row)).is_eq())
@@ -143,11 +151,65 @@ fn has(call: Call) -> Result<Typed> {
 fn position(call: Call) -> Result<Typed> {
     with_common_item(search(call)?)?.returning(Int32, |a| {
         let ((values, items), needle) = (lists(a, 0), a.position(1));
-        let order = make_comparator(values.as_ref(), a.arrays[1].as_ref(), SortOptions::default())?;
+        let order = comparator(values, &a.arrays[1])?;
         let find =
             |row: usize| items(row).position(|item| order(item, needle(row)).is_eq()).map(|index| index as i32 + 1);
         Ok(Arc::new((0..a.rows).map(find).collect::<Int32Array>()))
     })
+}
+
+fn positions(call: Call) -> Result<Typed> {
+    with_common_item(search(call)?)?.returning(list_of(Int32), |a| {
+        let ((values, items), needle) = (lists(a, 0), a.position(1));
+        let order = comparator(values, &a.arrays[1])?;
+        let longest = (0..a.rows).map(|row| items(row).len()).max().unwrap_or(0);
+        let numbers: ArrayRef = Arc::new(Int32Array::from_iter_values(1..=longest as i32));
+        gather(a, &[numbers.as_ref()], a.nulls_of(0), |row, picks| {
+            picks.extend(items(row).positions(|item| order(item, needle(row)).is_eq()).map(|index| (0, index)));
+        })
+    })
+}
+
+fn remove(call: Call) -> Result<Typed> {
+    let call = with_common_item(search(call)?)?;
+    let returns = call.type_of(0)?;
+    call.returning(returns, |a| {
+        let ((values, items), needle) = (lists(a, 0), a.position(1));
+        let order = comparator(values, &a.arrays[1])?;
+        gather(a, &[values.as_ref()], a.nulls_of(0), |row, picks| {
+            picks.extend(items(row).filter(|item| order(*item, needle(row)).is_ne()).map(|item| (0, item)));
+        })
+    })
+}
+
+fn replace(call: Call) -> Result<Typed> {
+    let [_, old, new] = call.exactly()?;
+    let item = call.semantics.common_type(&[Typed::null_of(&item_type(&call, 0)?)?, old, new], "ARRAY_REPLACE")?;
+    keys::check_equality(&item)?;
+    call.taking(&[list_of(item.clone()), item.clone(), item.clone()])?.returning(list_of(item), |a| {
+        let ((values, items), old, new) = (lists(a, 0), a.position(1), a.position(2));
+        let order = comparator(values, &a.arrays[1])?;
+        gather(a, &[values.as_ref(), a.arrays[2].as_ref()], a.nulls_of(0), |row, picks| {
+            picks.extend(items(row).map(|item| if order(item, old(row)).is_eq() { (1, new(row)) } else { (0, item) }));
+        })
+    })
+}
+
+/// `array[from:to]`, where either bound may lie outside the array.
+fn slice(call: Call) -> Result<Typed> {
+    let list = list_of(item_type(&call, 0)?);
+    call.taking(&[list.clone(), Int32, Int32])?.returning(list, |a| {
+        let ((values, items), from, to) = (lists(a, 0), a.values::<i32>(1), a.values::<i32>(2));
+        gather(a, &[values.as_ref()], a.nulls(), |row, picks| {
+            let kept = items(row).take(to(row).max(0) as usize).skip(from(row).max(1) as usize - 1);
+            picks.extend(kept.map(|item| (0, item)));
+        })
+    })
+}
+
+/// Compares elements by position. A NULL equals a NULL.
+fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
+    Ok(make_comparator(keys::of(left)?.as_ref(), keys::of(right)?.as_ref(), SortOptions::default())?)
 }
 
 /// Types an array and the value to look for in it, each from the other.
@@ -160,8 +222,8 @@ fn search(mut call: Call<'_>) -> Result<Call<'_>> {
 }
 
 fn with_common_item(call: Call<'_>) -> Result<Call<'_>> {
-    let common = wider(&item_type(&call, 0)?, &call.type_of(1)?).filter(|common| *common != INTERVAL);
-    let common = common.ok_or_else(|| call.undefined())?;
+    let common = wider(&item_type(&call, 0)?, &call.type_of(1)?).ok_or_else(|| call.undefined())?;
+    keys::check_equality(&common)?;
     call.taking(&[list_of(common.clone()), common])
 }
 

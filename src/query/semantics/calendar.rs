@@ -120,6 +120,22 @@ pub fn scale(value: Interval, apply: impl Fn(f64) -> f64) -> Result<Interval> {
     interval(months as i64, days as i64, micros as i64)
 }
 
+/// Carries whole days out of the time, whole months out of the days, or both, and leaves those parts of one sign.
+pub fn justify(value: Interval, hours: bool, days: bool) -> Result<Interval> {
+    let (month_count, day_count, micros) = parts(value);
+    match (hours, days) {
+        (true, true) => {
+            let (days, micros) = (length(value) / i128::from(DAY), length(value) % i128::from(DAY));
+            interval(days as i64 / 30, days as i64 % 30, micros as i64)
+        }
+        (true, false) => {
+            let total = i128::from(day_count) * i128::from(DAY) + i128::from(micros);
+            interval(month_count, (total / i128::from(DAY)) as i64, (total % i128::from(DAY)) as i64)
+        }
+        (false, _) => interval((month_count * 30 + day_count) / 30, (month_count * 30 + day_count) % 30, micros),
+    }
+}
+
 /// The microseconds by which intervals compare: a month is 30 days, and a day 24 hours.
 pub fn length(value: Interval) -> i128 {
     let (months, days, micros) = parts(value);

@@ -2,10 +2,10 @@
 
 use arrow::array::{Array, ArrayRef, StringViewArray, new_null_array};
 use arrow::compute::concat;
-use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::{
     Boolean, Date32, Decimal128, Float32, Float64, Int16, Int32, Int64, List, Map, Struct, Time64, Timestamp, Utf8View,
 };
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 use sqlparser::ast::{self, ExactNumberInfo};
@@ -13,21 +13,28 @@ use sqlparser::ast::{self, ExactNumberInfo};
 use super::arguments::Arguments;
 use super::call::Call;
 use super::decimal::Digits;
+use super::to_numeric::{self, own_digits};
 use super::udf::Function;
 use super::{Semantics, Typed, Untyped, calendar, text};
 use crate::error::{Error, Result, SqlState};
-use crate::types::{self, TEXT, Zone};
+use crate::types::{self, INTERVAL, JSON, JSONB, NUMERIC, TEXT, Zone};
 
 impl Semantics {
     /// `CAST`, or `TRY_CAST` if `or_null`.
     pub fn cast(&self, value: Typed, to: &ast::DataType, or_null: bool) -> Result<Typed> {
-        use ast::DataType::{Dec, Decimal, Numeric, Time};
+        use ast::DataType::{Dec, Decimal, Numeric};
 
         let declared = types::from_sql(to)?;
         let mut target = declared.data_type;
         if matches!(to, Numeric(ExactNumberInfo::None) | Decimal(ExactNumberInfo::None) | Dec(ExactNumberInfo::None)) {
             target = own_digits(&value).map_or(target, Digits::data_type);
+            let may_lose_digits = value.data_type.is_floating() || (value.data_type == TEXT && !value.is_untyped());
+            if target == NUMERIC && may_lose_digits && !or_null {
+                return self.checked_numeric(value);
+            }
         }
+        let drops_places = matches!(target, Decimal128(_, ..16));
+        let value = if drops_places { to_numeric::unchecked(value) } else { value };
         let value = if or_null && !matches!(value.untyped, Some(Untyped::Parameter(_))) {
             check_cast(&value.data_type, &target)?;
             let name = format!("try_cast<{}>", types::name(&target));
@@ -37,7 +44,7 @@ impl Semantics {
         } else {
             self.convert(value, &target)?
         };
-        match (to, declared.max_length) {
+        match (second_digits(to), declared.max_length) {
             (_, Some(length)) if value.data_type == TEXT => {
                 self.call(&format!("cast<varchar({length})>"), vec![value]).returning(TEXT, move |a| {
                     let value = a.text(0);
@@ -45,8 +52,8 @@ impl Semantics {
                 })
             }
             (_, Some(_)) => Err(Error::unsupported(format_args!("a cast to {to}"))),
-            (ast::DataType::Timestamp(Some(digits @ 0..6), _) | Time(Some(digits @ 0..6), _), _) => {
-                round_seconds(self.call(&format!("round<{digits}>"), vec![value]), 10_i64.pow(6 - *digits as u32))
+            (Some(digits @ 0..6), _) if value.data_type.is_temporal() => {
+                round_seconds(self.call(&format!("round<{digits}>"), vec![value]), 10_i64.pow(6 - digits as u32))
             }
             _ => Ok(value),
         }
@@ -56,6 +63,9 @@ impl Semantics {
     pub fn convert(&self, value: Typed, to: &DataType) -> Result<Typed> {
         if let Some(Untyped::Parameter(slot)) = &value.untyped {
             slot.get_or_init(|| to.clone());
+        }
+        if let Some(text) = to_numeric::oversized_text(&value).filter(|_| to.is_floating()) {
+            return self.cast_constant(text, to).map(Typed::literal);
         }
         match value.constant() {
             Some(constant) if value.is_untyped() && constant.is_null() => return Typed::null_of(to),
@@ -162,7 +172,7 @@ fn is_assignable(from: &DataType, to: &DataType) -> bool {
         (Utf8View, _) | (_, Utf8View) | (Timestamp(..), Time64(_)) | (Struct(_), Struct(_)) | (Map(..), Map(..)) => {
             true
         }
-        _ => wider(from, to).is_some(),
+        _ => wider(from, to).is_some() || [from, to].iter().all(|side| [JSON, JSONB].contains(side)),
     }
 }
 
@@ -177,11 +187,13 @@ fn is_widening(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// The digits that a value brings with it when it becomes a numeric.
-fn own_digits(value: &Typed) -> Option<Digits> {
-    match value.constant_text() {
-        Some(text) => Digits::of(&types::parse_decimal(text).ok()?.data_type()),
-        None => Digits::of(&value.data_type),
+/// The `p` of `timestamp(p)` and its like.
+fn second_digits(written: &ast::DataType) -> Option<u64> {
+    use ast::DataType as Sql;
+    match written {
+        Sql::Timestamp(digits, _) | Sql::Time(digits, _) | Sql::Interval { precision: digits, .. } => *digits,
+        Sql::Custom(_, modifiers) => modifiers.first()?.parse().ok(),
+        _ => None,
     }
 }
 
@@ -208,13 +220,17 @@ fn cast_or_null(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef>
 /// Rounds to a number of microseconds. Halves go away from where PostgreSQL counts from: midnight, or the year 2000.
 fn round_seconds(call: Call, unit: i64) -> Result<Typed> {
     let returns = call.type_of(0)?;
+    let round = move |micros: i64| (micros + micros.signum() * unit / 2) / unit * unit;
+    if returns == INTERVAL {
+        return call.returning(returns, move |a| {
+            a.map1(|value: IntervalMonthDayNano| {
+                let (months, days, micros) = calendar::parts(value);
+                calendar::interval(months, days, round(micros))
+            })
+        });
+    }
     let origin = if matches!(returns, Time64(_)) { 0 } else { 10_957 * calendar::DAY };
-    call.returning(returns, move |a| {
-        a.map1(|micros: i64| {
-            let elapsed = calendar::in_range(micros)? - origin;
-            Ok(origin + (elapsed + elapsed.signum() * unit / 2) / unit * unit)
-        })
-    })
+    call.returning(returns, move |a| a.map1(|micros: i64| Ok(origin + round(calendar::in_range(micros)? - origin))))
 }
 
 fn mismatch(message: String) -> Error {

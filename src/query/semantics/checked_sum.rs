@@ -1,11 +1,17 @@
-//! A sum of numerics that reports overflow, for inputs so wide that DataFusion's own could wrap.
+//! A sum that reports overflow: of floats, of intervals, and of numerics so wide that DataFusion's own could wrap.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, VecDeque};
+use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, i256};
+use arrow::datatypes::{
+    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Decimal128Type, Field, FieldRef, Float64Type,
+    IntervalMonthDayNano as Interval, IntervalMonthDayNanoType,
+};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
@@ -15,18 +21,104 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::NullState;
 
-use super::decimal;
+use super::{calendar, decimal, keys, math};
 use crate::error::Error;
 use crate::types;
 
-pub fn udaf() -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Signature::any(1, Volatility::Immutable))))
+pub trait Addend: ArrowPrimitiveType + Debug + Send + Sync {
+    /// Whether subtracting a value undoes adding it.
+    const IS_EXACT: bool = true;
+
+    /// The sum, and whether it overflowed.
+    fn add(sum: Self::Native, value: Self::Native) -> (Self::Native, bool);
+
+    /// What DISTINCT compares.
+    fn identity(value: Self::Native) -> i128;
+
+    fn overflow() -> Error;
+
+    fn finish(sum: Self::Native) -> Result<Self::Native> {
+        Ok(sum)
+    }
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct CheckedSum(Signature);
+impl Addend for Decimal128Type {
+    fn add(sum: i128, value: i128) -> (i128, bool) {
+        sum.overflowing_add(value)
+    }
 
-impl AggregateUDFImpl for CheckedSum {
+    fn identity(value: i128) -> i128 {
+        value
+    }
+
+    fn overflow() -> Error {
+        decimal::overflow()
+    }
+
+    fn finish(sum: i128) -> Result<i128> {
+        Ok(decimal::checked(sum)?)
+    }
+}
+
+impl Addend for Float64Type {
+    const IS_EXACT: bool = false;
+
+    fn add(sum: f64, value: f64) -> (f64, bool) {
+        let result = sum + value;
+        (result, result.is_infinite() && sum.is_finite() && value.is_finite())
+    }
+
+    fn identity(value: f64) -> i128 {
+        keys::of_float(value).to_bits().into()
+    }
+
+    fn overflow() -> Error {
+        math::float_out_of_range("overflow")
+    }
+
+    fn finish(sum: f64) -> Result<f64> {
+        Ok(math::positive_nan(sum))
+    }
+}
+
+impl Addend for IntervalMonthDayNanoType {
+    fn add(sum: Interval, value: Interval) -> (Interval, bool) {
+        sum.checked_add(value).map_or((sum, true), |result| (result, false))
+    }
+
+    fn identity(value: Interval) -> i128 {
+        calendar::length(value)
+    }
+
+    fn overflow() -> Error {
+        calendar::out_of_range("interval")
+    }
+}
+
+pub fn udaf<T: Addend>() -> Arc<AggregateUDF> {
+    let signature = Signature::any(1, Volatility::Immutable);
+    Arc::new(AggregateUDF::new_from_impl(CheckedSum::<T>(signature, PhantomData)))
+}
+
+#[derive(Debug)]
+struct CheckedSum<T>(Signature, PhantomData<T>);
+
+/// Any two sums of one type are the same function.
+impl<T> PartialEq for CheckedSum<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl<T> Eq for CheckedSum<T> {}
+
+impl<T> Hash for CheckedSum<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl<T: Addend> AggregateUDFImpl for CheckedSum<T> {
     fn name(&self) -> &str {
         "checked_sum"
     }
@@ -38,7 +130,7 @@ impl AggregateUDFImpl for CheckedSum {
     fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {
         match arg_types {
             [DataType::Decimal128(_, scale)] => Ok(DataType::Decimal128(38, *scale)),
-            _ => Err(Error::internal("checked_sum takes one numeric").into()),
+            _ => Ok(T::DATA_TYPE),
         }
     }
 
@@ -49,8 +141,11 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let seen = args.is_distinct.then(HashSet::default);
-        Ok(Box::new(Total { sum: i256::ZERO, count: 0, seen, data_type: args.return_type().clone() }))
+        Ok(Box::new(Total::<T>::new(&args)))
+    }
+
+    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Total::<T> { frame: (!T::IS_EXACT).then(VecDeque::new), ..Total::new(&args) }))
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
@@ -58,7 +153,7 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Totals { sums: Vec::new(), nulls: NullState::new(), data_type: args.return_type().clone() }))
+        Ok(Box::new(Totals::<T> { sums: Vec::new(), nulls: NullState::new(), data_type: args.return_type().clone() }))
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
@@ -70,32 +165,57 @@ impl AggregateUDFImpl for CheckedSum {
     }
 }
 
-/// One sum, in 256 bits so that only the result needs a check.
 #[derive(Debug)]
-struct Total {
-    sum: i256,
+struct Total<T: Addend> {
+    sum: T::Native,
     count: usize,
     /// The values so far, under DISTINCT.
-    seen: Option<HashSet<i128>>,
+    seen: Option<HashMap<i128, T::Native>>,
+    /// The values in a moving window, if they must be added afresh when one leaves.
+    frame: Option<VecDeque<T::Native>>,
     data_type: DataType,
 }
 
-impl Accumulator for Total {
+impl<T: Addend> Total<T> {
+    fn new(args: &AccumulatorArgs) -> Self {
+        let (seen, data_type) = (args.is_distinct.then(HashMap::new), args.return_type().clone());
+        Self { sum: T::default_value(), count: 0, seen, frame: None, data_type }
+    }
+
+    fn plus(sum: T::Native, value: T::Native) -> Result<T::Native> {
+        let (sum, overflowed) = T::add(sum, value);
+        if overflowed { Err(T::overflow().into()) } else { Ok(sum) }
+    }
+}
+
+impl<T: Addend> Accumulator for Total<T> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        for value in values[0].as_primitive::<Decimal128Type>().iter().flatten() {
-            if self.seen.as_mut().is_none_or(|seen| seen.insert(value)) {
-                self.sum = self.sum.wrapping_add(i256::from_i128(value));
-                self.count += 1;
+        let values = values[0].as_primitive::<T>();
+        if let Some(frame) = &mut self.frame {
+            frame.extend(values.iter().flatten());
+        }
+        let (mut sum, mut count) = (self.sum, self.count);
+        for value in values.iter().flatten() {
+            if self.seen.as_mut().is_none_or(|seen| seen.insert(T::identity(value), value).is_none()) {
+                sum = Self::plus(sum, value)?;
+                count += 1;
             }
         }
+        (self.sum, self.count) = (sum, count);
         Ok(())
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        for value in values[0].as_primitive::<Decimal128Type>().iter().flatten() {
-            self.sum = self.sum.wrapping_sub(i256::from_i128(value));
-            self.count -= 1;
-        }
+        let values = values[0].as_primitive::<T>();
+        let leaving = values.len() - values.null_count();
+        self.count -= leaving;
+        self.sum = match &mut self.frame {
+            Some(frame) => {
+                frame.drain(..leaving);
+                frame.iter().copied().try_fold(T::default_value(), Self::plus)?
+            }
+            None => values.iter().flatten().try_fold(self.sum, |sum, value| sum.sub_checked(value))?,
+        };
         Ok(())
     }
 
@@ -112,8 +232,7 @@ impl Accumulator for Total {
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         let Some(seen) = &self.seen else { return Ok(vec![self.evaluate()?]) };
-        let values =
-            seen.iter().map(|value| ScalarValue::new_primitive::<Decimal128Type>(Some(*value), &self.data_type));
+        let values = seen.values().map(|value| ScalarValue::new_primitive::<T>(Some(*value), &self.data_type));
         Ok(vec![ScalarValue::List(ScalarValue::new_list_nullable(
             &values.collect::<Result<Vec<_>>>()?,
             &self.data_type,
@@ -121,23 +240,24 @@ impl Accumulator for Total {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let sum = decimal::narrow(self.sum)?;
-        ScalarValue::new_primitive::<Decimal128Type>((self.count > 0).then_some(sum), &self.data_type)
+        let sum = T::finish(self.sum)?;
+        ScalarValue::new_primitive::<T>((self.count > 0).then_some(sum), &self.data_type)
     }
 
     fn size(&self) -> usize {
-        size_of_val(self) + self.seen.as_ref().map_or(0, |seen| seen.capacity() * size_of::<i128>())
+        let seen = self.seen.as_ref().map_or(0, |seen| seen.capacity() * size_of::<(i128, T::Native)>());
+        size_of_val(self) + seen + self.frame.as_ref().map_or(0, |frame| frame.capacity() * size_of::<T::Native>())
     }
 }
 
 /// A sum for each group.
-struct Totals {
-    sums: Vec<i128>,
+struct Totals<T: Addend> {
+    sums: Vec<T::Native>,
     nulls: NullState,
     data_type: DataType,
 }
 
-impl GroupsAccumulator for Totals {
+impl<T: Addend> GroupsAccumulator for Totals<T> {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],
@@ -145,15 +265,15 @@ impl GroupsAccumulator for Totals {
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> Result<()> {
-        self.sums.resize(group_count, 0);
+        self.sums.resize(group_count, T::default_value());
         let (sums, mut wrapped) = (self.sums.as_mut_slice(), false);
-        let values = values[0].as_primitive::<Decimal128Type>();
-        self.nulls.accumulate(groups, values, filter, group_count, |group: usize, value: i128| {
-            let (sum, overflow) = sums[group].overflowing_add(value);
+        let values = values[0].as_primitive::<T>();
+        self.nulls.accumulate(groups, values, filter, group_count, |group: usize, value: T::Native| {
+            let (sum, overflow) = T::add(sums[group], value);
             sums[group] = sum;
             wrapped |= overflow;
         });
-        if wrapped { Err(decimal::overflow().into()) } else { Ok(()) }
+        if wrapped { Err(T::overflow().into()) } else { Ok(()) }
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
@@ -161,10 +281,12 @@ impl GroupsAccumulator for Totals {
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
-        let values = values[0].as_primitive::<Decimal128Type>();
+        let values = values[0].as_primitive::<T>();
         let passed = filter.map(|filter| NullBuffer::new(filter.values().clone()));
         let nulls = NullBuffer::union_many([values.nulls(), passed.as_ref(), filter.and_then(|filter| filter.nulls())]);
-        Ok(vec![Arc::new(Decimal128Array::new(values.values().clone(), nulls).with_data_type(self.data_type.clone()))])
+        Ok(vec![Arc::new(
+            PrimitiveArray::<T>::new(values.values().clone(), nulls).with_data_type(self.data_type.clone()),
+        )])
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
@@ -172,16 +294,16 @@ impl GroupsAccumulator for Totals {
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
-        let sums = emit_to.take_needed(&mut self.sums);
-        for sum in &sums {
-            decimal::checked(*sum)?;
+        let mut sums = emit_to.take_needed(&mut self.sums);
+        for sum in &mut sums {
+            *sum = T::finish(*sum)?;
         }
         Ok(Arc::new(
-            Decimal128Array::new(sums.into(), self.nulls.build(emit_to)).with_data_type(self.data_type.clone()),
+            PrimitiveArray::<T>::new(sums.into(), self.nulls.build(emit_to)).with_data_type(self.data_type.clone()),
         ))
     }
 
     fn size(&self) -> usize {
-        self.sums.capacity() * size_of::<i128>() + self.nulls.size()
+        self.sums.capacity() * size_of::<T::Native>() + self.nulls.size()
     }
 }

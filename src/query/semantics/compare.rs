@@ -4,29 +4,24 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{AsArray, BinaryArray};
-use arrow::datatypes::DataType::{Binary, Boolean, Date32, Float64, Timestamp};
-use arrow::datatypes::{DataType, IntervalMonthDayNano as Interval};
+use arrow::array::{BooleanArray, make_comparator};
+use arrow::compute::SortOptions;
+use arrow::datatypes::DataType;
+use arrow::datatypes::DataType::{Boolean, Date32, Float32, Float64, List, Timestamp};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr};
 use itertools::Itertools;
 
 use super::call::Call;
 use super::cast::operand_type;
-use super::{Semantics, Typed, calendar};
+use super::{Semantics, Typed};
 use crate::error::Result;
-use crate::types::{INTERVAL, TEXT, Zone};
+use crate::types::{JSON, TEXT, Zone};
 
 impl Semantics {
     /// The results are for comparing, not for showing: an interval, for one, comes back as days and time.
     pub fn comparable(&self, values: Vec<Typed>) -> Result<Vec<Typed>> {
         let (values, common) = self.operands("=", values)?;
-        if common == INTERVAL {
-            let normalize = |value: Typed| {
-                self.call("interval_length", vec![value]).returning(INTERVAL, |a| a.map1(calendar::normalize))
-            };
-            return values.into_iter().map(normalize).collect();
-        }
         let columns = values.iter().filter(|value| value.constant().is_none());
         let holds_constants = |narrow: &DataType| {
             let mut constants = values.iter().filter_map(Typed::constant);
@@ -36,12 +31,42 @@ impl Semantics {
             Ok(narrow) if *narrow != common && holds_constants(narrow) => narrow.clone(),
             _ => common,
         };
-        values.into_iter().map(|value| self.convert(value, &target)).collect()
+        let values: Vec<Typed> = values.into_iter().map(|value| self.convert(value, &target)).try_collect()?;
+        // A float needs no key to be compared with constants other than zero.
+        let may_be_zero = |value: &&Typed| {
+            matches!(value.constant(), None | Some(ScalarValue::Float32(Some(0.0)) | ScalarValue::Float64(Some(0.0))))
+        };
+        if target.is_floating() && values.iter().filter(may_be_zero).count() < 2 {
+            return Ok(values);
+        }
+        values.into_iter().map(|value| self.key(value)).collect()
+    }
+
+    /// Like `comparable`, for a value and then its IN list. Two or more constants there become real beside a real,
+    /// whereas `=` compares in double precision.
+    pub fn comparable_in_list(&self, mut values: Vec<Typed>) -> Result<Vec<Typed>> {
+        if let [value, list @ ..] = values.as_mut_slice()
+            && value.data_type == Float32
+        {
+            let constants = list.iter_mut().filter(|item| item.constant().is_some()).collect_vec();
+            if constants.len() > 1 && constants.iter().all(|item| item.data_type != Float64) {
+                for item in constants.into_iter().filter(|item| item.data_type.is_numeric()) {
+                    *item = self.convert(item.clone(), &Float32)?;
+                }
+            }
+        }
+        self.comparable(values)
     }
 
     pub(super) fn compare(&self, left: Typed, mut op: Operator, right: Typed) -> Result<Typed> {
         let name = op.to_string().replace("!=", "<>");
         let (mut values, common) = self.operands(&name, vec![left, right])?;
+        if common == JSON {
+            return Err(self.call(&name, values).undefined());
+        }
+        if matches!(common, List(_)) && matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq) {
+            return order_arrays(self.call(&name, self.comparable(values)?), op);
+        }
         if let Some(swapped) = op.swap()
             && values[0].constant().is_some()
         {
@@ -92,24 +117,22 @@ impl Semantics {
             self.cast_constant(&nearest, common).ok()?.partial_cmp(&self.cast_constant(constant, common).ok()?)?;
         Some((nearest, side))
     }
+}
 
-    /// Lets `pick`, which chooses among values by Arrow's order, choose among intervals by their length.
-    pub(super) fn pick_by_order(&self, mut call: Call, pick: impl FnOnce(Call) -> Result<Typed>) -> Result<Typed> {
-        if call.type_of(0)? != INTERVAL {
-            return pick(call);
-        }
-        let to_key = |value: Typed| {
-            self.call("interval_key", vec![value]).returning(Binary, |a| {
-                let interval = a.values::<Interval>(0);
-                a.collect::<BinaryArray, _>(|row| Ok(Some(sort_key(interval(row)))))
-            })
-        };
-        call.args = call.args.into_iter().map(to_key).try_collect()?;
-        self.call("interval_of_key", vec![pick(call)?]).returning(INTERVAL, |a| {
-            let keys = a.arrays[0].as_binary::<i32>();
-            a.map(|row| Ok(interval_of(keys.value(row))))
-        })
-    }
+/// DataFusion's own comparison puts a NULL element first.
+fn order_arrays(call: Call, op: Operator) -> Result<Typed> {
+    let holds: fn(Ordering) -> bool = match op {
+        Operator::Lt => Ordering::is_lt,
+        Operator::LtEq => Ordering::is_le,
+        Operator::Gt => Ordering::is_gt,
+        _ => Ordering::is_ge,
+    };
+    call.returning(Boolean, move |a| {
+        let options = SortOptions { descending: false, nulls_first: false };
+        let order = make_comparator(a.arrays[0].as_ref(), a.arrays[1].as_ref(), options)?;
+        let (left, right) = (a.position(0), a.position(1));
+        a.collect::<BooleanArray, bool>(|row| Ok(Some(holds(order(left(row), right(row))))))
+    })
 }
 
 /// The operator that gives the same answer once the constant has moved to its nearest value, on this side of it.
@@ -122,19 +145,4 @@ fn against_nearest(op: Operator, side: Ordering) -> Option<Operator> {
         (Operator::Gt | Operator::GtEq, Ordering::Greater) => Some(Operator::GtEq),
         _ => None,
     }
-}
-
-/// The interval's length, in bytes that sort as it does, and then the interval itself.
-fn sort_key(interval: Interval) -> [u8; 32] {
-    let mut key = [0; 32];
-    key[..16].copy_from_slice(&(calendar::length(interval) ^ i128::MIN).to_be_bytes());
-    key[16..20].copy_from_slice(&interval.months.to_be_bytes());
-    key[20..24].copy_from_slice(&interval.days.to_be_bytes());
-    key[24..].copy_from_slice(&interval.nanoseconds.to_be_bytes());
-    key
-}
-
-fn interval_of(key: &[u8]) -> Interval {
-    let bits = key.last_chunk::<16>().copied().map_or(0, i128::from_be_bytes);
-    Interval::new((bits >> 96) as i32, (bits >> 64) as i32, bits as i64)
 }

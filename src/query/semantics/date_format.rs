@@ -1,18 +1,22 @@
 //! PostgreSQL's patterns for dates and times, and `to_char` with them. A pattern that we do not know is an error.
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::IntervalMonthDayNano as Interval;
 use chrono::{Datelike, NaiveDateTime, Timelike};
 
 use super::Typed;
-use super::arguments::Memo;
-use super::calendar::{self, HOUR, MINUTE};
+use super::arguments::{Arguments, Memo};
+use super::calendar::{self, HOUR, MINUTE, SECOND};
 use super::call::Call;
 use super::time::timestamp_type;
-use crate::error::{Error, Result};
-use crate::types::{TEXT, Zone};
+use crate::error::{Error, Result, SqlState};
+use crate::types::{INTERVAL, TEXT, TIME, Zone};
 
 /// Longer patterns come before their prefixes. Each may also be written in lower case.
 const PATTERNS: &str = "MONTH Month MON Mon DAY Day DY Dy DDD DD D HH24 HH12 HH MI MM MS US SSSSS SSSS SS FF1 FF2 FF3 \
-    FF4 FF5 FF6 Y,YYY YYYY YYY YY Y IYYY IYY IY IW IDDD ID I WW W Q J AM PM A.M. P.M. AD BC TZH TZM TZ OF";
+    FF4 FF5 FF6 Y,YYY YYYY YYY YY Y IYYY IYY IY IW IDDD ID I WW W Q J AM PM A.M. P.M. AD BC A.D. B.C. CC RM \
+    TZH TZM TZ OF FX";
+const ROMAN_MONTHS: &str = "I II III IV V VI VII VIII IX X XI XII";
 pub const MONTHS: &str = "January February March April May June July August September October November December";
 pub const DAYS: &str = "Sunday Monday Tuesday Wednesday Thursday Friday Saturday";
 
@@ -31,26 +35,41 @@ pub struct Field<'a> {
     pub ordinal: Option<&'a str>,
 }
 
-pub fn to_char(call: Call) -> Result<Typed> {
+pub fn to_char(mut call: Call) -> Result<Typed> {
+    if [INTERVAL, TIME].contains(&call.type_of(0)?) {
+        call.args[0] = call.semantics.convert(call.args[0].clone(), &INTERVAL)?;
+        return call.taking(&[INTERVAL, TEXT])?.returning(TEXT, |a| {
+            let value = a.values::<Interval>(0);
+            fill_in(a, |row, field, out| field.write_elapsed(value(row), out))
+        });
+    }
     let from = timestamp_type(std::slice::from_ref(call.arg(0)?));
     let zone = call.semantics.zone_of(&from);
     call.taking(&[from, TEXT])?.returning(TEXT, move |a| {
-        let (time, pattern, mut memo) = (a.values::<i64>(0), a.text(1), Memo::empty());
-        let nulls = a.nulls();
-        // An empty pattern gives NULL.
-        let present =
-            (0..a.rows).map(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) && !pattern(row).is_empty());
-        a.write_unless(Some(present.collect()), |row, out| {
-            let local = calendar::local(time(row), zone)?;
-            let civil = calendar::civil(local)?;
-            for token in memo.get(pattern(row), tokenize)? {
-                match token {
-                    Token::Literal(c) => out.push(*c),
-                    Token::Field(field) => field.write(civil, local - time(row), zone, out)?,
-                }
-            }
-            Ok(())
+        let (time, mut memo) = (a.values::<i64>(0), Memo::empty());
+        fill_in(a, |row, field, out| {
+            let &(civil, offset) = memo.get(time(row), |time| {
+                let local = calendar::local(time, zone)?;
+                Ok((calendar::civil(local)?, local - time))
+            })?;
+            field.write(civil, offset, zone, out)
         })
+    })
+}
+
+/// Writes each row's pattern, which is the second argument. An empty one gives NULL.
+fn fill_in(a: &Arguments, mut write: impl FnMut(usize, &Field, &mut String) -> Result<()>) -> Result<ArrayRef> {
+    let (pattern, nulls, mut memo) = (a.text(1), a.nulls(), Memo::empty());
+    let present =
+        (0..a.rows).map(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) && !pattern(row).is_empty());
+    a.write_unless(Some(present.collect()), |row, out| {
+        for token in memo.get(pattern(row), tokenize)? {
+            match token {
+                Token::Literal(c) => out.push(*c),
+                Token::Field(field) => write(row, field, out)?,
+            }
+        }
+        Ok(())
     })
 }
 
@@ -58,7 +77,10 @@ pub fn tokenize(pattern: &str) -> Result<Vec<Token<'_>>> {
     let mut tokens = Vec::new();
     let mut rest = pattern;
     while let Some(first) = rest.chars().next() {
-        let after_fill = rest.strip_prefix("FM").or(rest.strip_prefix("fm"));
+        // `TM` translates a name, which in English only drops its padding.
+        let is_name = |after: &&str| ["mon", "day", "dy"].iter().any(|name| after.to_lowercase().starts_with(name));
+        let after_fill =
+            rest.strip_prefix("FM").or(rest.strip_prefix("fm")).or(rest.strip_prefix("TM").filter(is_name));
         let start = after_fill.unwrap_or(rest);
         let known = PATTERNS.split(' ').find(|key| start.starts_with(*key) || start.starts_with(&key.to_lowercase()));
         if let Some(key) = known {
@@ -75,7 +97,7 @@ pub fn tokenize(pattern: &str) -> Result<Vec<Token<'_>>> {
             let (quoted, after) = rest[1..].split_once('"').unwrap_or((&rest[1..], ""));
             tokens.extend(quoted.chars().map(Token::Literal));
             rest = after;
-        } else if first.is_ascii_alphabetic() || matches!(first, '"' | '\\') {
+        } else if (first.is_ascii_alphabetic() && !is_iso_mark(rest)) || matches!(first, '"' | '\\') {
             return Err(unknown(rest).hint("Put text that is not a pattern in double quotes."));
         } else {
             tokens.push(Token::Literal(first));
@@ -85,7 +107,42 @@ pub fn tokenize(pattern: &str) -> Result<Vec<Token<'_>>> {
     Ok(tokens)
 }
 
+/// The `T` and `Z` of ISO 8601, which are often left unquoted.
+fn is_iso_mark(rest: &str) -> bool {
+    rest.starts_with(['T', 'Z']) && !rest.starts_with("TM")
+}
+
 impl Field<'_> {
+    /// Each field of a negative interval has its own sign.
+    fn write_elapsed(&self, value: Interval, out: &mut String) -> Result<()> {
+        let (months, days, micros) = calendar::parts(value);
+        let (key, hours) = (self.key.as_str(), micros / HOUR);
+        let (value, width) = match (key, fraction_digits(key)) {
+            (_, Some(digits)) => {
+                out.push_str(&format!("{:0digits$}", micros % SECOND / 10_i64.pow(6 - digits as u32)));
+                return Ok(());
+            }
+            ("AM" | "PM" | "A.M." | "P.M.", _) => {
+                return self.write(calendar::civil((hours % 24).max(0) * HOUR)?, 0, None, out);
+            }
+            ("YYYY", _) => (months / 12, 4),
+            ("MM", _) => (months % 12, 2),
+            ("DD", _) => (days, if days < 0 { 1 } else { 2 }),
+            ("HH24", _) => (hours, 2),
+            ("HH12" | "HH", _) if hours >= 0 => ((hours + 11) % 12 + 1, 2),
+            ("MI", _) => (micros / MINUTE % 60, 2),
+            ("SS", _) => (micros / SECOND % 60, 2),
+            ("SSSS" | "SSSSS", _) => (micros / SECOND, 1),
+            _ => {
+                let message = format!("invalid format specification for an interval value: \"{}\"", self.written);
+                return Err(Error::new(SqlState::INVALID_DATETIME_FORMAT, message));
+            }
+        };
+        out.extend((value < 0).then_some('-'));
+        self.push(u32::try_from(value.abs()).map_err(|_| calendar::out_of_range("interval"))?, width, out);
+        Ok(())
+    }
+
     fn write(&self, time: NaiveDateTime, offset: i64, zone: Option<Zone>, out: &mut String) -> Result<()> {
         let name = |names: &'static str, index: u32| names.split(' ').nth(index as usize).unwrap_or("");
         let (month, weekday) = (|| name(MONTHS, time.month0()), || name(DAYS, time.weekday().num_days_from_sunday()));
@@ -97,6 +154,9 @@ impl Field<'_> {
             ("AM" | "PM", is_morning) => (if is_morning { "AM" } else { "PM" }, 0),
             ("A.M." | "P.M.", is_morning) => (if is_morning { "A.M." } else { "P.M." }, 0),
             ("AD" | "BC", _) => (if time.year() > 0 { "AD" } else { "BC" }, 0),
+            ("A.D." | "B.C.", _) => (if time.year() > 0 { "A.D." } else { "B.C." }, 0),
+            ("RM", _) => (name(ROMAN_MONTHS, time.month0()), 4),
+            ("FX", _) => ("", 0),
             ("TZ", _) if zone.is_none_or(|zone| zone == Zone::UTC) => (zone.map_or("", |_| "UTC"), 0),
             _ => return self.write_number(time, offset, out),
         };
@@ -125,6 +185,12 @@ impl Field<'_> {
         let (value, width) = match key {
             "YYYY" | "YYY" | "YY" | "Y" => (last_digits(time.year()), key.len()),
             "IYYY" | "IYY" | "IY" | "I" => (last_digits(time.iso_week().year()), key.len()),
+            "Y,YYY" if time.year() > 0 && self.ordinal.is_none() => {
+                out.push_str(&format!("{},{:03}", time.year() / 1000, time.year() % 1000));
+                return Ok(());
+            }
+            "CC" if time.year() > 0 => (time.year().unsigned_abs().div_ceil(100), 2),
+            "IDDD" => (time.iso_week().week0() * 7 + time.weekday().number_from_monday(), 3),
             "Q" => (time.month0() / 3 + 1, 1),
             "MM" => (time.month(), 2),
             "WW" => (time.ordinal0() / 7 + 1, 2),
@@ -152,18 +218,24 @@ impl Field<'_> {
             }
             _ => return Err(unknown(self.written)),
         };
-        push_number(value, if self.padded { width } else { 0 }, out);
-        if let Some(written) = self.ordinal {
-            let suffix = match (value / 10 % 10, value % 10) {
-                (1, _) | (_, 0 | 4..) => "th",
-                (_, 1) => "st",
-                (_, 2) => "nd",
-                (_, _) => "rd",
-            };
-            out.extend(suffix.chars().map(|c| if written == "TH" { c.to_ascii_uppercase() } else { c }));
-        }
+        self.push(value, width, out);
         Ok(())
     }
+
+    fn push(&self, value: u32, width: usize, out: &mut String) {
+        push_number(value, if self.padded { width } else { 0 }, out);
+        out.extend(self.ordinal.map(|written| ordinal_suffix(value, written == "TH")));
+    }
+}
+
+pub fn ordinal_suffix(value: u32, is_upper: bool) -> String {
+    let suffix = match (value / 10 % 10, value % 10) {
+        (1, _) | (_, 0 | 4..) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, _) => "rd",
+    };
+    if is_upper { suffix.to_uppercase() } else { suffix.to_owned() }
 }
 
 pub fn fraction_digits(key: &str) -> Option<usize> {

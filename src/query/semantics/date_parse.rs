@@ -1,6 +1,7 @@
 //! `to_date` and `to_timestamp`, which read a text by a pattern as leniently as PostgreSQL does.
 
 use arrow::datatypes::DataType::Date32;
+use chrono::{Datelike, NaiveDate, TimeDelta};
 
 use super::Typed;
 use super::arguments::Memo;
@@ -31,6 +32,7 @@ pub fn to_timestamp(call: Call) -> Result<Typed> {
 fn parse(text: &str, tokens: &[Token]) -> Result<(i64, Option<i64>)> {
     let (mut year, mut month, mut day, mut hour, mut minute, mut second, mut micros) = (0, 1, 1, 0, 0, 0, 0);
     let (mut afternoon, mut offset, mut offset_sign) = (None, None, 1);
+    let (mut day_of_year, mut iso_year, mut iso_week, mut iso_day) = (None, None, None, None);
     let mut rest = text.trim_start();
     for (index, token) in tokens.iter().enumerate() {
         let next = match tokens.get(index + 1) {
@@ -72,6 +74,10 @@ fn parse(text: &str, tokens: &[Token]) -> Result<(i64, Option<i64>)> {
             "MONTH" => month = input.name(MONTHS, usize::MAX)? + 1,
             "MON" => month = input.name(MONTHS, 3)? + 1,
             "DD" => day = input.number(2)?.0.max(1),
+            "DDD" => day_of_year = Some(input.number(3)?.0),
+            "IYYY" => iso_year = Some(input.number(4)?.0),
+            "IW" => iso_week = Some(input.number(2)?.0),
+            "ID" => iso_day = Some(input.number(1)?.0),
             "DAY" => _ = input.name(DAYS, usize::MAX)?,
             "DY" => _ = input.name(DAYS, 3)?,
             "HH24" => hour = input.number(2)?.0,
@@ -79,7 +85,7 @@ fn parse(text: &str, tokens: &[Token]) -> Result<(i64, Option<i64>)> {
             "AM" | "PM" => afternoon = Some(input.name("AM PM", 2)? == 1),
             "MI" => minute = input.number(2)?.0,
             "SS" => second = input.number(2)?.0,
-            "MS" | "US" | "FF6" => {
+            "MS" | "US" | "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => {
                 let width = fraction_digits(key).unwrap_or(6);
                 let (value, digits) = input.number(width)?;
                 if digits > width {
@@ -109,8 +115,27 @@ fn parse(text: &str, tokens: &[Token]) -> Result<(i64, Option<i64>)> {
         return Err(out_of_range());
     }
     let date = calendar::make_date(if year == 0 { -1 } else { year }, month, day).map_err(|_| out_of_range())?;
+    let uses = |keys: &[&str]| tokens.iter().any(|token| matches!(token, Token::Field(f) if keys.contains(&&*f.key)));
+    let date = match (day_of_year, iso_year, iso_week, iso_day) {
+        (None, None, None, None) => Some(date),
+        (Some(day), None, None, None) if year != 0 && !uses(&["MM", "MON", "MONTH", "DD"]) => {
+            date.with_ordinal(day as u32)
+        }
+        (None, Some(year), Some(week), day) if !uses(&["YYYY", "YY", "MM", "MON", "MONTH", "DD", "DAY", "DY"]) => {
+            iso_date(year, week, day.unwrap_or(1))
+        }
+        _ => return Err(invalid_format("invalid combination of date conventions".into())),
+    };
+    let date = date.ok_or_else(out_of_range)?;
     let time = i64::from((hour * 60 + minute) * 60 + second) * SECOND + micros;
     Ok((calendar::midnight(date) + time, offset.map(|offset| offset * offset_sign)))
+}
+
+/// A week past the year's last runs on into the next year.
+fn iso_date(year: i32, week: i32, day: i32) -> Option<NaiveDate> {
+    let is_valid = year > 0 && (1..=53).contains(&week) && (1..=7).contains(&day);
+    let first = NaiveDate::from_isoywd_opt(year, 1, chrono::Weekday::Mon).filter(|_| is_valid)?;
+    first.checked_add_signed(TimeDelta::days(i64::from((week - 1) * 7 + day - 1)))
 }
 
 /// The text at one field.

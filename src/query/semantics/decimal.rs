@@ -1,6 +1,7 @@
 //! Exact numeric arithmetic within 38 digits.
 //!
-//! Sums, differences and products are exact or an error. Quotients are rounded, half away from zero, to 16 places.
+//! Sums and differences are exact or an error, and so are products of up to 24 places. Longer products, and quotients,
+//! are rounded half away from zero, as a rule to 16 places; one too small to keep six digits there is an error.
 //! Each batch first tries a branch-free loop, and only values too large for it go through 256 bits.
 
 use arrow::array::ArrayRef;
@@ -12,12 +13,15 @@ use super::call::Call;
 use super::math::division_by_zero;
 use super::operators::Arithmetic;
 use crate::error::{Error, Result, SqlState};
+use crate::types::NUMERIC;
 
 const MAX_DIGITS: u32 = 38;
 const LIMIT: u128 = 10_u128.pow(MAX_DIGITS);
-const QUOTIENT_SCALE: u32 = 16;
-/// Two numerics of 16 places would leave six digits before the point, so a product's scale stops growing here.
+pub const QUOTIENT_SCALE: u32 = 16;
+/// The most places that a product keeps exactly when its type has no room for all of its digits.
 const MAX_PRODUCT_SCALE: u32 = 24;
+/// The least number with six digits.
+const LEAST_SIGNIFICANT: u128 = 100_000;
 
 /// How many digits a number can have before and after the point.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,11 +86,19 @@ pub fn arithmetic(call: Call, op: Arithmetic) -> Result<Typed> {
         }
         Arithmetic::Multiply => {
             let exact = Digits { whole: left.whole + right.whole, scale: left.scale + right.scale };
-            let scale = if exact.fits() { exact.scale } else { exact.scale.min(MAX_PRODUCT_SCALE.max(both.scale)) };
+            let scale = match both.scale {
+                _ if exact.fits() || exact.scale <= MAX_PRODUCT_SCALE => exact.scale,
+                // A factor is probably a quotient, so further places would be noise, and would crowd out whole digits.
+                QUOTIENT_SCALE.. => both.scale,
+                _ => MAX_PRODUCT_SCALE,
+            };
             call.returning(Digits { scale, ..exact }.data_type(), move |a| multiply(a, exact.scale - scale))
         }
         Arithmetic::Divide => {
-            let result = Digits { whole: MAX_DIGITS, scale: both.scale.max(QUOTIENT_SCALE) };
+            // A dividend that is known to be small gets its 16 places after its own.
+            let is_small = left.whole == 0 && left.scale > 4;
+            let places = if is_small { (left.scale + QUOTIENT_SCALE).min(MAX_DIGITS - right.scale) } else { 0 };
+            let result = Digits { whole: MAX_DIGITS, scale: places.max(both.scale).max(QUOTIENT_SCALE) };
             call.returning(result.data_type(), move |a| divide(a, result.scale + right.scale - left.scale))
         }
         Arithmetic::Remainder => call.returning(both.data_type(), move |a| {
@@ -96,6 +108,13 @@ pub fn arithmetic(call: Call, op: Arithmetic) -> Result<Typed> {
             })
         }),
     }
+}
+
+/// Converts each argument to a numeric that holds it exactly, and gives their scales.
+pub fn numerics<const N: usize>(call: Call<'_>) -> Result<(Call<'_>, [u32; N])> {
+    let types = call.exactly::<N>()?.map(|arg| Digits::of(&arg.data_type).map_or(NUMERIC, Digits::data_type));
+    let scales = types.each_ref().map(|data_type| Digits::of(data_type).map_or(0, |digits| digits.scale));
+    Ok((call.taking(&types)?, scales))
 }
 
 fn add(a: &Arguments, shifts: (u32, u32), subtract: bool, cannot_overflow: bool) -> Result<ArrayRef> {
@@ -116,7 +135,7 @@ fn add(a: &Arguments, shifts: (u32, u32), subtract: bool, cannot_overflow: bool)
     }
 }
 
-/// `excess` is how many of the product's last digits the result has no room for. They must be zeros.
+/// `excess` is how many of the product's last digits the result has no room for.
 fn multiply(a: &Arguments, excess: u32) -> Result<ArrayRef> {
     if excess == 0 {
         // The product of two 64-bit numbers has at most 38 digits.
@@ -126,13 +145,7 @@ fn multiply(a: &Arguments, excess: u32) -> Result<ArrayRef> {
     let divisor = wide_power(excess);
     a.map2(|x: i128, y: i128| {
         let product = wide(x) * wide(y);
-        let kept = product / divisor;
-        if kept * divisor != product {
-            let message = "numeric product has too many digits after the decimal point";
-            return Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, message)
-                .hint("Round one of the factors, or cast it to double precision."));
-        }
-        narrow(kept)
+        significant(narrow(quotient(product, divisor, Rounding::Nearest))?, || product % divisor == i256::ZERO)
     })
 }
 
@@ -143,9 +156,11 @@ fn divide(a: &Arguments, shift: u32) -> Result<ArrayRef> {
             return Err(division_by_zero());
         }
         match factor.and_then(|factor| x.checked_mul(factor)) {
-            Some(dividend) => checked(quotient(dividend, y, Rounding::Nearest)),
+            Some(dividend) => significant(checked(quotient(dividend, y, Rounding::Nearest))?, || dividend % y == 0),
             None => {
-                narrow(quotient(wide(x).checked_mul(wide_factor).ok_or_else(overflow)?, wide(y), Rounding::Nearest))
+                let dividend = wide(x).checked_mul(wide_factor).ok_or_else(overflow)?;
+                let rounded = narrow(quotient(dividend, wide(y), Rounding::Nearest))?;
+                significant(rounded, || dividend % wide(y) == i256::ZERO)
             }
         }
     })
@@ -209,6 +224,17 @@ pub fn checked(value: i128) -> Result<i128> {
 
 pub fn narrow(value: i256) -> Result<i128> {
     checked(value.to_i128().ok_or_else(overflow)?)
+}
+
+/// Refuses a result of which rounding has left too few digits to stand for the true one.
+pub fn significant(rounded: i128, is_exact: impl FnOnce() -> bool) -> Result<i128> {
+    if rounded.unsigned_abs() >= LEAST_SIGNIFICANT || is_exact() { Ok(rounded) } else { Err(underflow()) }
+}
+
+pub fn underflow() -> Error {
+    Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "value underflows numeric format")
+        .detail("The result is so near zero that its decimal places would hold fewer than six of its digits.")
+        .hint("Calculate in double precision.")
 }
 
 pub fn overflow() -> Error {

@@ -1,7 +1,9 @@
 //! Finds a scalar function by name. Only what a table lists exists: nothing falls through to DataFusion's meaning.
 
-use arrow::array::StringViewArray;
-use arrow::datatypes::DataType::{Float64, Struct};
+use std::sync::Arc;
+
+use arrow::array::{Int32Array, StringViewArray};
+use arrow::datatypes::DataType::{Float64, Int32, Struct};
 use datafusion::common::ScalarValue;
 use datafusion::functions::core as engine;
 use datafusion::logical_expr::{Case, Expr, Operator};
@@ -9,19 +11,23 @@ use itertools::Itertools;
 
 use super::call::{Call, Table};
 use super::udf::Function;
-use super::{Semantics, Typed, arrays, math, regexp, sleep, text, time};
+use super::{Semantics, Typed, arrays, bytes, format, integers, json, math, regexp, sleep, text, time};
 use crate::error::{Error, Result, SqlState};
-use crate::types::TEXT;
+use crate::types::{TEXT, UUID};
 
-const TABLES: [Table; 8] = [
+const TABLES: [Table; 12] = [
     GENERAL,
     VOLATILE,
     math::FUNCTIONS,
+    integers::FUNCTIONS,
     text::FUNCTIONS,
+    format::FUNCTIONS,
+    bytes::FUNCTIONS,
     regexp::FUNCTIONS,
     time::CLOCKS,
     time::FUNCTIONS,
     arrays::FUNCTIONS,
+    json::FUNCTIONS,
 ];
 
 const VERSION: &str = concat!("PostgreSQL 15.0 (Lakewire ", env!("CARGO_PKG_VERSION"), ")");
@@ -32,7 +38,9 @@ const GENERAL: Table = &[
     ("greatest", |c| c.semantics.pick_by_order(unify(c)?, |c| c.engine(engine::greatest()))),
     ("least", |c| c.semantics.pick_by_order(unify(c)?, |c| c.engine(engine::least()))),
     ("get_field", get_field),
-    ("pg_typeof", |c| c.exactly().map(|[value]| Typed::literal(value.type_name().into()))),
+    ("num_nulls", |c| count_arguments(c, true)),
+    ("num_nonnulls", |c| count_arguments(c, false)),
+    ("pg_typeof", type_of),
     ("version", |c| constant(&c, Some(VERSION))),
     ("current_database current_catalog", |c| constant(&c, Some("lakehouse"))),
     ("current_schema", |c| constant(&c, c.semantics.schema.as_deref())),
@@ -50,7 +58,7 @@ const VOLATILE: Table = &[
         let function = Function::new(c.name, TEXT, c.semantics.zone, |a| {
             a.collect::<StringViewArray, _>(|_| Ok(Some(uuid::Uuid::new_v4().to_string())))
         });
-        Ok(function.volatile().call(Vec::new()))
+        c.semantics.convert(function.volatile().call(Vec::new()), &UUID)
     }),
     ("pg_sleep", sleep::call),
 ];
@@ -92,6 +100,26 @@ pub fn unify(call: Call<'_>) -> Result<Call<'_>> {
 fn constant(call: &Call, text: Option<&str>) -> Result<Typed> {
     let [] = call.exactly()?;
     Ok(Typed::literal(ScalarValue::Utf8View(text.map(String::from))))
+}
+
+/// The argument stays in the expression, since an aggregate in it decides how many rows the query has.
+fn type_of(call: Call) -> Result<Typed> {
+    let [value] = call.exactly()?;
+    let name = Typed::literal(value.type_name().into());
+    call.semantics.call(call.name, vec![name, value]).returning(TEXT, |a| {
+        let name = a.text(0);
+        Ok(Arc::new(StringViewArray::from_iter_values((0..a.rows).map(name))))
+    })
+}
+
+fn count_arguments(call: Call, of_nulls: bool) -> Result<Typed> {
+    call.arg(0)?;
+    call.returning(Int32, move |a| {
+        let count = |row: usize| {
+            (0..a.arrays.len()).filter(|&i| a.arrays[i].is_null(a.position(i)(row)) == of_nulls).count() as i32
+        };
+        Ok(Arc::new(Int32Array::from_iter_values((0..a.rows).map(count))))
+    })
 }
 
 /// A CASE, so that an argument is evaluated only in the rows that need it.

@@ -6,11 +6,11 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use arrow::datatypes::DataType::{Decimal128, Float32, Float64, Int16, Int32, Int64};
 
-use super::Typed;
 use super::arguments::Arguments;
 use super::call::{Call, Table};
 use super::decimal::{self, Rounding};
 use super::operators::Arithmetic;
+use super::{Typed, real, to_numeric};
 use crate::error::{Error, Result, SqlState};
 use crate::types::{self, NUMERIC};
 
@@ -23,10 +23,10 @@ pub const FUNCTIONS: Table = &[
     ("ceil ceiling", |c| c.exactly::<1>().and_then(|_| round(c, Rounding::Up, f64::ceil))),
     ("mod", |c| c.exactly().and_then(|[x, y]| c.semantics.arithmetic(x, Arithmetic::Remainder, y))),
     ("power pow", power),
-    ("sqrt", |c| checked_float(c, square_root)),
-    ("ln", |c| checked_float(c, |x| logarithm(x, f64::ln))),
+    ("sqrt", |c| float_or_numeric(c, |x| check_root(x).map(|()| x.sqrt()), real::sqrt)),
+    ("ln", |c| float_or_numeric(c, |x| logarithm(x, f64::ln), real::ln)),
     ("log log10", log),
-    ("exp", |c| checked_float(c, |x| in_range(x.exp(), [x, 1.0], x.is_finite()))),
+    ("exp", |c| float_or_numeric(c, |x| in_range(x.exp(), [x, 1.0], x.is_finite()), real::exp)),
     ("cbrt", |c| float(c, f64::cbrt)),
     ("degrees", |c| float(c, |x| x / (PI / 180.0))),
     ("radians", |c| float(c, f64::to_radians)),
@@ -34,12 +34,16 @@ pub const FUNCTIONS: Table = &[
     ("sin", |c| float(c, f64::sin)),
     ("cos", |c| float(c, f64::cos)),
     ("tan", |c| float(c, f64::tan)),
+    ("cot", |c| float(c, |x| 1.0 / x.tan())),
     ("asin", |c| float(c, f64::asin)),
     ("acos", |c| float(c, f64::acos)),
     ("atan", |c| float(c, f64::atan)),
     ("sinh", |c| float(c, f64::sinh)),
     ("cosh", |c| float(c, f64::cosh)),
     ("tanh", |c| float(c, f64::tanh)),
+    ("asinh", |c| float(c, f64::asinh)),
+    ("acosh", |c| float(c, f64::acosh)),
+    ("atanh", |c| float(c, f64::atanh)),
     ("atan2", |c| c.taking(&[Float64, Float64])?.returning(Float64, |a| a.map2(|y: f64, x: f64| Ok(y.atan2(x))))),
 ];
 
@@ -116,18 +120,17 @@ fn float_operator(
 
 /// Refuses an infinity or a zero that only rounding made.
 fn in_range(result: f64, inputs: [f64; 2], cannot_be_zero: bool) -> Result<f64> {
-    let refuse = |how: &str| Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, format!("value out of range: {how}"));
     if result.is_infinite() && inputs.iter().all(|input| input.is_finite()) {
-        Err(refuse("overflow"))
+        Err(float_out_of_range("overflow"))
     } else if result == 0.0 && cannot_be_zero {
-        Err(refuse("underflow"))
+        Err(float_out_of_range("underflow"))
     } else {
         Ok(positive_nan(result))
     }
 }
 
 /// Arrow sorts a NaN with its sign bit set, which is what processors make, below every number.
-fn positive_nan(value: f64) -> f64 {
+pub fn positive_nan(value: f64) -> f64 {
     if value.is_nan() { f64::NAN } else { value }
 }
 
@@ -146,13 +149,16 @@ pub fn bitwise(call: Call) -> Result<Typed> {
 
 pub fn shift(call: Call) -> Result<Typed> {
     let (returns, is_left) = (call.type_of(0)?, call.name == "<<");
-    if !matches!(returns, Int32 | Int64) {
+    if !returns.is_integer() {
         return Err(call.undefined());
     }
     call.taking(&[returns.clone(), Int32])?.returning(returns, move |a| {
-        for_integer!(a.returns, N => {
-            a.map2(|x: N, by: i32| Ok(if is_left { x.wrapping_shl(by as u32) } else { x.wrapping_shr(by as u32) }))
-        })
+        // A smallint is shifted as an integer, and then cut.
+        let mask = if a.returns == Int64 { 63 } else { 31 };
+        for_integer!(a.returns, N => a.map2(|x: N, by: i32| {
+            let (x, by) = (i128::from(x), by & mask);
+            Ok((if is_left { x << by } else { x >> by }) as N)
+        }))
     })
 }
 
@@ -196,35 +202,51 @@ fn round(mut call: Call, rounding: Rounding, round_float: fn(f64) -> f64) -> Res
     if value.data_type.is_floating() || value.is_untyped() {
         call.args[0] = call.semantics.convert(value, &NUMERIC)?;
     }
-    decimal::round(call.or_default(1, 0_i32), rounding)
+    let mut call = call.or_default(1, 0_i32);
+    if matches!(rounding, Rounding::Nearest) && matches!(call.arg(1)?.constant_integer(), Some(..16)) {
+        call.args[0] = to_numeric::unchecked(call.args[0].clone());
+    }
+    decimal::round(call, rounding)
 }
 
 pub fn power(call: Call) -> Result<Typed> {
-    let refuse = |message: &str| Error::new(SqlState::INVALID_ARGUMENT_FOR_POWER_FUNCTION, message);
-    call.taking(&[Float64, Float64])?.returning(Float64, move |a| {
+    if real::applies(&call) {
+        return real::function(call, real::power);
+    }
+    call.taking(&[Float64, Float64])?.returning(Float64, |a| {
         a.map2(|x: f64, y: f64| {
-            if x == 0.0 && y < 0.0 {
-                Err(refuse("zero raised to a negative power is undefined"))
-            } else if x < 0.0 && y.is_finite() && y.fract() != 0.0 {
-                Err(refuse("a negative number raised to a non-integer power yields a complex result"))
-            } else {
-                in_range(x.powf(y), [x, y], x != 0.0 && x.is_finite() && y.is_finite())
-            }
+            check_power(x, y, y.is_finite() && y.fract() != 0.0)?;
+            in_range(x.powf(y), [x, y], x != 0.0 && x.is_finite() && y.is_finite())
         })
     })
 }
 
-fn square_root(x: f64) -> Result<f64> {
+/// Only the signs of the base and the exponent matter.
+pub fn check_power(base: f64, exponent: f64, is_fractional: bool) -> Result<()> {
+    let refuse = |message: &str| Err(Error::new(SqlState::INVALID_ARGUMENT_FOR_POWER_FUNCTION, message));
+    if base == 0.0 && exponent < 0.0 {
+        refuse("zero raised to a negative power is undefined")
+    } else if base < 0.0 && is_fractional {
+        refuse("a negative number raised to a non-integer power yields a complex result")
+    } else {
+        Ok(())
+    }
+}
+
+pub fn check_root(x: f64) -> Result<()> {
     if x < 0.0 {
         let message = "cannot take square root of a negative number";
         return Err(Error::new(SqlState::INVALID_ARGUMENT_FOR_POWER_FUNCTION, message));
     }
-    Ok(x.sqrt())
+    Ok(())
 }
 
 fn log(call: Call) -> Result<Typed> {
     if call.args.len() != 2 || call.name == "log10" {
-        return checked_float(call, |x| logarithm(x, f64::log10));
+        return float_or_numeric(call, |x| logarithm(x, f64::log10), real::log10);
+    }
+    if !call.args.iter().any(|arg| arg.data_type.is_floating()) {
+        return real::function(call, real::log);
     }
     call.taking(&[Float64, Float64])?.returning(Float64, |a| {
         a.map2(|base: f64, x: f64| {
@@ -236,11 +258,23 @@ fn log(call: Call) -> Result<Typed> {
 }
 
 fn logarithm(x: f64, log: fn(f64) -> f64) -> Result<f64> {
+    check_logarithm(x).map(|()| log(x))
+}
+
+pub fn check_logarithm(x: f64) -> Result<()> {
     if x <= 0.0 {
         let what = if x == 0.0 { "zero" } else { "a negative number" };
         return Err(Error::new(SqlState::INVALID_ARGUMENT_FOR_LOG, format!("cannot take logarithm of {what}")));
     }
-    Ok(log(x))
+    Ok(())
+}
+
+fn float_or_numeric(
+    call: Call,
+    of_float: fn(f64) -> Result<f64>,
+    of_numeric: fn([real::Number; 1]) -> Result<i128>,
+) -> Result<Typed> {
+    if real::applies(&call) { real::function(call, of_numeric) } else { checked_float(call, of_float) }
 }
 
 /// A function that answers an input outside its domain with NaN.
@@ -257,10 +291,14 @@ fn checked_float(call: Call, compute: impl Fn(f64) -> Result<f64> + Send + Sync 
     call.taking(&[Float64])?.returning(Float64, move |a| a.map1::<f64, f64>(&compute))
 }
 
+pub fn float_out_of_range(how: &str) -> Error {
+    Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, format!("value out of range: {how}"))
+}
+
 pub fn division_by_zero() -> Error {
     Error::new(SqlState::DIVISION_BY_ZERO, "division by zero")
 }
 
-fn out_of_range(data_type: &DataType) -> Error {
+pub fn out_of_range(data_type: &DataType) -> Error {
     Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, format!("{} out of range", types::name(data_type)))
 }

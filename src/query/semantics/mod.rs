@@ -6,6 +6,7 @@
 mod aggregates;
 mod arguments;
 mod arrays;
+mod bytes;
 mod calendar;
 mod call;
 mod cast;
@@ -14,15 +15,24 @@ mod compare;
 mod date_format;
 mod date_parse;
 mod decimal;
+mod format;
 mod functions;
+mod integers;
+mod json;
+mod keys;
 mod math;
 mod number_format;
+mod number_parse;
 mod operators;
+mod pattern;
+mod real;
 mod regexp;
 mod sleep;
+mod statistics;
 mod text;
 mod time;
 mod time_fields;
+mod to_numeric;
 mod udf;
 mod windows;
 
@@ -80,7 +90,10 @@ impl Typed {
     pub fn number(text: &str) -> Result<Self> {
         let integer = text.parse::<i32>().map(ScalarValue::from);
         let integer = integer.or_else(|_| text.parse::<i64>().map(ScalarValue::from));
-        integer.or_else(|_| types::parse_decimal(text)).map(Self::literal)
+        match integer.or_else(|_| types::parse_decimal(text)) {
+            Err(_) if text.parse::<f64>().is_ok() => Ok(to_numeric::oversized(text)),
+            number => number.map(Self::literal),
+        }
     }
 
     pub fn string(text: &str) -> Self {

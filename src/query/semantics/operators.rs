@@ -22,6 +22,9 @@ impl Semantics {
     pub fn binary(&self, left: Typed, op: &BinaryOperator, right: Typed) -> Result<Typed> {
         use BinaryOperator as Op;
 
+        if let Some(result) = self.json_operator(&left, op, &right) {
+            return result;
+        }
         let name = op.to_string();
         let call = |left: Typed, right: Typed| self.call(&name, vec![left, right]);
         let is_list = |value: &Typed| matches!(value.data_type, List(_));

@@ -10,22 +10,26 @@ use datafusion::logical_expr::ScalarUDF;
 use super::Typed;
 use super::arguments::Arguments;
 use super::call::{Call, Table};
+use super::operators::Arithmetic;
 use super::regexp;
 use crate::error::{Error, Result, SqlState};
-use crate::sql;
 use crate::types::{self, TEXT, Zone};
 
 /// The most that one call may make of a short argument.
 const MAX_BYTES: usize = 1 << 28;
 
 pub const FUNCTIONS: Table = &[
-    ("lower", |c| c.taking(&[TEXT])?.engine(string::lower())),
-    ("upper", |c| c.taking(&[TEXT])?.engine(string::upper())),
-    ("initcap", |c| c.taking(&[TEXT])?.engine(unicode::initcap())),
+    ("lower", |c| c.taking(&[TEXT])?.returning(TEXT, |a| change_case(a, str::make_ascii_lowercase, lower))),
+    ("upper", |c| c.taking(&[TEXT])?.returning(TEXT, |a| change_case(a, str::make_ascii_uppercase, upper))),
+    ("initcap", |c| c.taking(&[TEXT])?.returning(TEXT, initcap)),
     ("reverse", |c| c.taking(&[TEXT])?.engine(unicode::reverse())),
     ("ascii", |c| c.taking(&[TEXT])?.engine(string::ascii())),
     ("length char_length character_length", |c| length(c, unicode::character_length())),
     ("octet_length", |c| length(c, string::octet_length())),
+    ("bit_length", |c| {
+        let semantics = c.semantics;
+        semantics.arithmetic(length(c, string::octet_length())?, Arithmetic::Multiply, Typed::number("8")?)
+    }),
     ("left", |c| c.taking(&[TEXT, Int64])?.engine(unicode::left())),
     ("right", |c| c.taking(&[TEXT, Int64])?.engine(unicode::right())),
     ("strpos", |c| c.taking(&[TEXT, TEXT])?.engine(unicode::strpos())),
@@ -38,6 +42,7 @@ pub const FUNCTIONS: Table = &[
         c.taking(&[input])?.engine(crypto::md5())
     }),
     ("sha256", |c| c.taking(&[Binary])?.engine(crypto::sha256())),
+    ("sha512", |c| c.taking(&[Binary])?.engine(crypto::sha512())),
     ("substring substr", substring),
     ("overlay", overlay),
     ("lpad", |c| c.or_default(2, " ").taking(&[TEXT, Int32, TEXT])?.returning(TEXT, |a| pad(a, true))),
@@ -53,11 +58,6 @@ pub const FUNCTIONS: Table = &[
         concat_with_separator(c)
     }),
     ("concat_ws", concat_with_separator),
-    ("quote_ident", |c| c.taking(&[TEXT])?.returning(TEXT, |a| rewrite(a, sql::quote))),
-    ("quote_literal", |c| {
-        c.exactly::<1>()?;
-        c.converting([TEXT].iter())?.returning(TEXT, |a| rewrite(a, quote_literal))
-    }),
 ];
 
 /// `||`, which casts the other side if one side is text.
@@ -217,15 +217,23 @@ fn chr(a: &Arguments) -> Result<ArrayRef> {
     })
 }
 
+/// Takes a text, and then values of any types.
+pub fn with_any_values(call: Call<'_>) -> Result<Call<'_>> {
+    let values = call.args.iter().skip(1).map(|arg| arg.data_type.clone());
+    let parameters: Vec<_> = std::iter::once(TEXT).chain(values).collect();
+    call.taking(&parameters)
+}
+
+/// The arguments after the first, as a client is shown them.
+pub fn shown_values(a: &Arguments) -> Result<Arguments> {
+    let values = a.arrays[1..].iter().map(|values| shown(values, a.zone).map(|shown| Arc::new(shown) as ArrayRef));
+    Ok(Arguments { arrays: values.collect::<Result<_>>()?, returns: TEXT, ..*a })
+}
+
 fn concat_with_separator(call: Call) -> Result<Typed> {
     call.arg(1)?;
-    let mut parameters: Vec<_> = call.args.iter().map(|arg| arg.data_type.clone()).collect();
-    parameters[0] = TEXT;
-    call.taking(&parameters)?.returning(TEXT, |a| {
-        let separator = a.text(0);
-        let parts = (1..a.arrays.len())
-            .map(|argument| shown(&a.arrays[argument], a.zone).map(|part| Arc::new(part) as ArrayRef));
-        let parts = Arguments { arrays: parts.collect::<Result<_>>()?, returns: TEXT, ..*a };
+    with_any_values(call)?.returning(TEXT, |a| {
+        let (separator, parts) = (a.text(0), shown_values(a)?);
         let parts: Vec<_> = (0..parts.arrays.len()).map(|part| parts.nullable_text(part)).collect();
         a.write_unless(a.nulls_of(0), |row, out| {
             join(parts.iter().map(|part| part(row)), separator(row), out);
@@ -234,17 +242,43 @@ fn concat_with_separator(call: Call) -> Result<Typed> {
     })
 }
 
-fn rewrite(a: &Arguments, change: fn(&str) -> String) -> Result<ArrayRef> {
+/// One character becomes one character, whatever stands around it.
+fn change_case(a: &Arguments, of_ascii: fn(&mut str), of_any: fn(char) -> char) -> Result<ArrayRef> {
     let text = a.text(0);
-    a.collect::<StringViewArray, _>(|row| Ok(Some(change(text(row)))))
+    a.write(|row, out| {
+        if text(row).is_ascii() {
+            out.push_str(text(row));
+            of_ascii(out.as_mut_str());
+        } else {
+            out.extend(text(row).chars().map(of_any));
+        }
+        Ok(())
+    })
 }
 
-fn quote_literal(text: &str) -> String {
-    let prefix = if text.contains('\\') { "E" } else { "" };
-    format!("{prefix}'{}'", text.replace('\'', "''").replace('\\', "\\\\"))
+fn initcap(a: &Arguments) -> Result<ArrayRef> {
+    let text = a.text(0);
+    a.write(|row, out| {
+        let mut in_word = false;
+        for c in text(row).chars() {
+            out.push(if in_word { lower(c) } else { upper(c) });
+            in_word = c.is_alphabetic() || c.is_ascii_digit();
+        }
+        Ok(())
+    })
 }
 
-fn check_size(bytes: usize) -> Result<usize> {
+/// `ß`, whose capital is two letters, stays as it is.
+fn upper(c: char) -> char {
+    let mut capitals = c.to_uppercase();
+    if capitals.len() == 1 { capitals.next().unwrap_or(c) } else { c }
+}
+
+fn lower(c: char) -> char {
+    c.to_lowercase().next().unwrap_or(c)
+}
+
+pub fn check_size(bytes: usize) -> Result<usize> {
     if bytes > MAX_BYTES {
         return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "requested length too large"));
     }

@@ -1,6 +1,7 @@
 //! Operators and functions on dates, times and intervals.
 
-use arrow::datatypes::DataType::{Date32, Float64, Int16, Int32, Int64, Time64, Timestamp};
+use arrow::array::BooleanArray;
+use arrow::datatypes::DataType::{Boolean, Date32, Float64, Int16, Int32, Int64, Time64, Timestamp};
 use arrow::datatypes::{DataType, IntervalMonthDayNano as Interval};
 use datafusion::common::ScalarValue;
 
@@ -10,8 +11,8 @@ use super::call::{Call, Table};
 use super::cast::wider;
 use super::math::division_by_zero;
 use super::operators::Arithmetic;
-use super::{Semantics, Typed, date_format, date_parse, number_format, time_fields};
-use crate::error::Result;
+use super::{Semantics, Typed, date_format, date_parse, number_format, number_parse, time_fields};
+use crate::error::{Error, Result};
 use crate::types::{INTERVAL, TEXT, TIME, TIMESTAMP, Zone, timestamptz};
 
 /// The functions that read the start of the transaction.
@@ -37,14 +38,15 @@ pub const FUNCTIONS: Table = &[
         })
     }),
     ("make_time", |c| c.taking(&[Int32, Int32, Float64])?.returning(TIME, |a| a.map(make_time(a, 0)))),
-    ("make_timestamp", |c| {
-        c.taking(&[Int32, Int32, Int32, Int32, Int32, Float64])?.returning(TIMESTAMP, |a| {
-            let (day, time) = (make_day(a), make_time(a, 3));
-            a.map(|row| calendar::in_range(day(row)? + time(row)?))
-        })
-    }),
+    ("make_timestamp", make_timestamp),
+    ("make_timestamptz", make_timestamptz),
+    ("justify_hours", |c| justify(c, true, false)),
+    ("justify_days", |c| justify(c, false, true)),
+    ("justify_interval", |c| justify(c, true, true)),
+    ("isfinite", is_finite),
     ("make_interval", make_interval),
     ("to_char", |c| if c.type_of(0)?.is_numeric() { number_format::to_char(c) } else { date_format::to_char(c) }),
+    ("to_number", number_parse::to_number),
     ("to_date", date_parse::to_date),
     ("to_timestamp", |c| if c.args.len() == 1 { from_epoch(c) } else { date_parse::to_timestamp(c) }),
 ];
@@ -192,6 +194,38 @@ fn make_day(a: &Arguments) -> impl Fn(usize) -> Result<i64> {
 fn make_time(a: &Arguments, first: usize) -> impl Fn(usize) -> Result<i64> {
     let (hour, minute, second) = (a.values::<i32>(first), a.values::<i32>(first + 1), a.values::<f64>(first + 2));
     move |row| calendar::make_time(hour(row), minute(row), second(row))
+}
+
+fn make_timestamp(call: Call) -> Result<Typed> {
+    call.taking(&[Int32, Int32, Int32, Int32, Int32, Float64])?.returning(TIMESTAMP, |a| {
+        let (day, time) = (make_day(a), make_time(a, 3));
+        a.map(|row| calendar::in_range(day(row)? + time(row)?))
+    })
+}
+
+fn make_timestamptz(mut call: Call) -> Result<Typed> {
+    let semantics = call.semantics;
+    let zone = if call.args.len() == 7 { call.args.pop() } else { None };
+    let local = make_timestamp(call)?;
+    let Some(zone) = zone else { return semantics.convert(local, &timestamptz()) };
+    // A bare offset counts east here, and west in AT TIME ZONE.
+    if !zone.constant_text().is_some_and(|name| name.starts_with(char::is_alphabetic)) {
+        return Err(Error::unsupported("make_timestamptz with a zone that is not a constant name"));
+    }
+    semantics.function("timezone", vec![zone, local])
+}
+
+fn justify(call: Call, hours: bool, days: bool) -> Result<Typed> {
+    call.taking(&[INTERVAL])?.returning(INTERVAL, move |a| a.map1(|value| calendar::justify(value, hours, days)))
+}
+
+/// No date or time here is infinite.
+fn is_finite(call: Call) -> Result<Typed> {
+    let [value] = call.exactly()?;
+    if !value.data_type.is_temporal() {
+        return Err(call.undefined());
+    }
+    call.returning(Boolean, |a| a.collect::<BooleanArray, bool>(|_| Ok(Some(true))))
 }
 
 fn make_interval(call: Call) -> Result<Typed> {

@@ -9,7 +9,7 @@ use super::calendar::{self, DAY, HOUR, MINUTE, SECOND};
 use super::call::Call;
 use super::time::timestamp_type;
 use crate::error::{Error, Result, SqlState};
-use crate::types::{self, NUMERIC, TEXT, TIMESTAMP};
+use crate::types::{self, INTERVAL, NUMERIC, TEXT, TIME, TIMESTAMP, Zone, timestamptz};
 
 const DAYS_FROM_YEAR_1_TO_1970: i32 = 719_163;
 
@@ -67,20 +67,24 @@ pub fn date_part(mut call: Call) -> Result<Typed> {
     semantics.convert(extract(call)?, &Float64)
 }
 
-pub fn truncate(call: Call) -> Result<Typed> {
-    let returns = timestamp_type(std::slice::from_ref(call.arg(1)?));
-    let call = call.taking(&[TEXT, returns.clone()])?;
-    let Some(unit) = unit_of(&call)? else { return Typed::null_of(&returns) };
-    let zone = call.semantics.zone_of(&returns);
-    let step = match unit {
-        "microsecond" => Some(1),
-        "millisecond" => Some(1000),
-        "second" => Some(SECOND),
-        "minute" => Some(MINUTE),
-        "hour" => Some(HOUR),
-        _ => None,
+pub fn truncate(mut call: Call) -> Result<Typed> {
+    if [INTERVAL, TIME].contains(&call.type_of(1)?) {
+        return truncate_interval(call);
+    }
+    let (returns, zone) = if call.args.len() == 3 {
+        call = call.taking(&[TEXT, timestamptz(), TEXT])?;
+        let Some(Some(name)) = call.constant(2, "a time zone")?.try_as_str() else {
+            return Typed::null_of(&timestamptz());
+        };
+        (timestamptz(), Some(Zone::lookup(name)?))
+    } else {
+        let returns = timestamp_type(std::slice::from_ref(call.arg(1)?));
+        call = call.taking(&[TEXT, returns.clone()])?;
+        let zone = call.semantics.zone_of(&returns);
+        (returns, zone)
     };
-    if let Some(step) = step {
+    let Some(unit) = unit_of(&call)? else { return Typed::null_of(&returns) };
+    if let Some(step) = micros_in(unit) {
         // The offset stays, so that the hour which autumn repeats is not merged with the one before it.
         return call.returning(returns, move |a| {
             let time = a.values::<i64>(1);
@@ -105,6 +109,43 @@ pub fn truncate(call: Call) -> Result<Typed> {
             calendar::from_local(calendar::midnight(first.ok_or_else(|| calendar::out_of_range("timestamp"))?), zone)
         })
     })
+}
+
+fn truncate_interval(mut call: Call) -> Result<Typed> {
+    call.args[1] = call.semantics.convert(call.args[1].clone(), &INTERVAL)?;
+    let call = call.taking(&[TEXT, INTERVAL])?;
+    let Some(unit) = unit_of(&call)? else { return Typed::null_of(&INTERVAL) };
+    // The steps of months, days and time. No value reaches the largest, so that one clears its part.
+    let steps = match (unit, micros_in(unit)) {
+        (_, Some(step)) => (1, 1, step),
+        ("day", _) => (1, 1, i64::MAX),
+        ("month", _) => (1, i64::MAX, i64::MAX),
+        ("quarter", _) => (3, i64::MAX, i64::MAX),
+        ("year", _) => (12, i64::MAX, i64::MAX),
+        ("decade", _) => (120, i64::MAX, i64::MAX),
+        ("century", _) => (1200, i64::MAX, i64::MAX),
+        ("millennium", _) => (12_000, i64::MAX, i64::MAX),
+        _ => return Err(unsupported(unit, &INTERVAL)),
+    };
+    call.returning(INTERVAL, move |a| {
+        let value = a.values::<Interval>(1);
+        a.map(|row| {
+            let (months, days, micros) = calendar::parts(value(row));
+            calendar::interval(months - months % steps.0, days - days % steps.1, micros - micros % steps.2)
+        })
+    })
+}
+
+/// For the units that are shorter than a day.
+fn micros_in(unit: &str) -> Option<i64> {
+    match unit {
+        "microsecond" => Some(1),
+        "millisecond" => Some(1000),
+        "second" => Some(SECOND),
+        "minute" => Some(MINUTE),
+        "hour" => Some(HOUR),
+        _ => None,
+    }
 }
 
 fn field<A: ArrowNativeType, N: Into<i128> + 'static>(
