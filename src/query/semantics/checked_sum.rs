@@ -214,7 +214,7 @@ impl<T: Addend> Accumulator for Total<T> {
                 frame.drain(..leaving);
                 frame.iter().copied().try_fold(T::default_value(), Self::plus)?
             }
-            None => values.iter().flatten().try_fold(self.sum, |sum, value| sum.sub_checked(value))?,
+            None => values.iter().flatten().try_fold(self.sum, ArrowNativeTypeOp::sub_checked)?,
         };
         Ok(())
     }
