@@ -22,6 +22,9 @@ impl Semantics {
     pub fn key(&self, value: Typed) -> Result<Typed> {
         let (value, data_type) = (value.clone().settle(), value.data_type);
         check_equality(&data_type)?;
+        if data_type == crate::types::JSONB {
+            return self.jsonb_key(value);
+        }
         if !(innermost(&data_type).is_floating() || *innermost(&data_type) == INTERVAL) {
             return Ok(value);
         }
