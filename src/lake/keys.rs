@@ -29,6 +29,11 @@ const KEYS_PER_PASS: u64 = 8 << 20;
 /// Fails if a key repeats within `new`, or between `new` and `others`. Keys with a NULL never collide.
 pub async fn check_key(constraint: &str, columns: &[usize], new: &FileSet, others: &[Arc<DataFile>]) -> Result<()> {
     let scan = Scan::new(new.clone(), columns.to_vec());
+    // Keys are compared by their bits, and equal values of these types, such as `1 day` and `24 hours`, can differ.
+    let mut key_types = scan.schema.fields().iter().map(|field| field.data_type());
+    if let Some(loose) = key_types.find(|key| [types::INTERVAL, types::JSON, types::JSONB].contains(*key)) {
+        return Err(Error::unsupported(format_args!("an enforced key of type {}", types::name(loose))));
+    }
     let new_groups = scan.select(None, None).await?.groups;
     let new_rows = live_rows(&new_groups);
     if new_rows == 0 {

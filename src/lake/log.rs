@@ -24,7 +24,7 @@ use uuid::Uuid;
 use super::entry::{Edit, Entry, Stamp, is_plain};
 use super::folder::Folder;
 use super::metadata::TableMetadata;
-use super::{DataFile, Snapshot};
+use super::{DataFile, Snapshot, features};
 use crate::error::{Error, Result, SqlState};
 use crate::storage::Location;
 
@@ -68,14 +68,36 @@ impl Log<'_> {
         }
 
         let store = self.store();
-        let loaded = kernel::Snapshot::try_new(store.as_ref(), Some(version)).await.map_err(|e| self.damaged(e))?;
+        let loaded = kernel::Snapshot::try_new(store.as_ref(), Some(version)).await.map_err(|e| self.damaged(e));
+        if loaded.is_err() {
+            self.check_features(version).await?;
+        }
+        let loaded = loaded?;
         let metadata = TableMetadata::new(loaded.protocol().clone(), loaded.metadata().clone())
             .map_err(|error| self.unreadable(error))?;
         let files = live_files(&loaded, &store).await.map_err(|error| self.damaged(error))?;
         let mut snapshot = Snapshot::empty(self.0.clone(), metadata, Some(version));
         snapshot.change_files(&files);
         snapshot.stamp = listing.entries.get(&version).copied();
+        // A checkpoint does not tell when a row last changed, but the entries before it do, as far as they are left.
+        while let Some(changed_in) = snapshot.rows_changed_in.filter(|version| *version > 0)
+            && let Ok(Some(entry)) = self.read(changed_in).await
+            && !entry.edit.changes_rows
+        {
+            snapshot.backdate_rows(&entry.edit);
+        }
         Ok(Arc::new(snapshot))
+    }
+
+    /// The kernel rejects some features in words that suggest damage. This names them, if an entry has the protocol.
+    async fn check_features(self, version: u64) -> Result<()> {
+        for version in (0..=version).rev() {
+            let Ok(Some(entry)) = self.read(version).await else { break };
+            if let Some(protocol) = &entry.edit.protocol {
+                return features::check_readable(protocol).map_err(|error| self.unreadable(error));
+            }
+        }
+        Ok(())
     }
 
     /// Applies the entries after `snapshot`, up to the end of the log or to the first that has `marker`.
@@ -183,7 +205,7 @@ impl Log<'_> {
 
 /// The edit that would add all of the snapshot's files.
 async fn live_files(snapshot: &kernel::Snapshot, store: &LogStoreRef) -> Result<Edit> {
-    let mut edit = Edit::default();
+    let mut edit = Edit { changes_rows: true, ..Edit::default() };
     let mut views = snapshot.file_views(store.as_ref(), None);
     while let Some(view) = views.try_next().await.map_err(Error::internal)? {
         edit.added.push(Arc::new(DataFile::new(Add {

@@ -52,7 +52,7 @@ pub use self::keys::check_key;
 pub use self::layout::{Column, Layout};
 use self::maintenance::Checkpoints;
 use self::pins::OpenTransactions;
-pub use self::scan::{ROW_ID, Table, read_footer};
+pub use self::scan::{ColumnCache, POSITION_BITS, ROW_ID, Table, read_footer};
 pub use self::snapshot::Snapshot;
 pub use self::staging::{Change, Conflicts};
 use self::state::{Cell, State};
@@ -128,6 +128,7 @@ impl Lake {
             cells.entry(path.to_owned()).or_insert_with(|| Cell::for_path(path)).clone()
         };
         let latest = cell.read(self).await?;
+        self.open.note_read_by_path(latest.location(), version.unwrap_or(latest.version()));
         match version {
             Some(version) => history::load_version(path, &latest, version).await,
             None => Ok(latest),

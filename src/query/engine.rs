@@ -11,46 +11,59 @@ use datafusion::execution::memory_pool::{GreedyMemoryPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::Optimizer;
 use datafusion::physical_plan::{self, ExecutionPlan};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
+use super::optimizer;
 use super::unpivot::UnpivotPlanner;
 use crate::error::Result;
-use crate::lake::Lake;
+use crate::lake::{ColumnCache, Lake};
 use crate::source::Sources;
 
-/// The binder has already turned subqueries into joins, so these rules would find nothing to do.
-const IDLE_RULES: [&str; 4] =
-    ["rewrite_set_comparison", "decorrelate_predicate_subquery", "scalar_subquery_to_join", "decorrelate_lateral_join"];
+/// The column cache gets one part in this many of the memory limit, and running queries get the rest.
+const CACHE_SHARE: usize = 3;
+/// Up to this size a join's hash table is built once and shared, which spares repartitioning the larger side.
+const SHARED_JOIN_BYTES: usize = 64 << 20;
+const SHARED_JOIN_ROWS: usize = 2 << 20;
 
 pub struct Engine {
     pub lake: Arc<Lake>,
     pub(super) sources: Sources,
     pub(super) state: SessionState,
+    /// For plans whose input is too small to be worth spreading over cores.
+    serial_state: SessionState,
     task_context: Arc<TaskContext>,
 }
 
 impl Engine {
     pub fn new(lake: Arc<Lake>, memory_limit: usize) -> Result<Self> {
-        let pool = TrackConsumersPool::new(GreedyMemoryPool::new(memory_limit), NonZeroUsize::MIN);
+        let cache_bytes = memory_limit / CACHE_SHARE;
+        let pool = TrackConsumersPool::new(GreedyMemoryPool::new(memory_limit - cache_bytes), NonZeroUsize::MIN);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(pool))
             .with_temp_file_path(lake.scratch_dir())
             .build_arc()?;
-        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
-        config.options_mut().execution.time_zone = Some("UTC".into());
-        config.options_mut().explain.physical_plan_only = true;
-        let mut rules = Optimizer::new().rules;
-        rules.retain(|rule| !IDLE_RULES.contains(&rule.name()));
-        let state = SessionStateBuilder::new()
-            .with_config(config)
-            .with_runtime_env(runtime)
-            .with_optimizer_rules(rules)
-            .with_query_planner(Arc::new(Planner))
-            .build();
-        Ok(Self { lake, sources: Sources::default(), task_context: state.task_ctx(), state })
+        let mut config = SessionConfig::from_env()?
+            .with_create_default_catalog_and_schema(false)
+            .with_extension(Arc::new(ColumnCache::new(cache_bytes)));
+        let options = config.options_mut();
+        options.execution.time_zone = Some("UTC".into());
+        if std::env::var("EXPERIMENT").is_err() {
+            options.optimizer.hash_join_single_partition_threshold = SHARED_JOIN_BYTES;
+            options.optimizer.hash_join_single_partition_threshold_rows = SHARED_JOIN_ROWS;
+        }
+        let state_with = |config| {
+            SessionStateBuilder::new()
+                .with_config(config)
+                .with_runtime_env(runtime.clone())
+                .with_optimizer_rules(optimizer::logical_rules())
+                .with_physical_optimizer_rules(optimizer::physical_rules())
+                .with_query_planner(Arc::new(Planner))
+                .build()
+        };
+        let (state, serial_state) = (state_with(config.clone()), state_with(config.with_target_partitions(1)));
+        Ok(Self { lake, sources: Sources::default(), task_context: state.task_ctx(), state, serial_state })
     }
 
     pub fn task_context(&self) -> Arc<TaskContext> {
@@ -58,7 +71,8 @@ impl Engine {
     }
 
     pub async fn compile(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.state.create_physical_plan(plan).await?)
+        let state = if optimizer::reads_little(plan) { &self.serial_state } else { &self.state };
+        Ok(state.create_physical_plan(plan).await?)
     }
 
     /// All rows as one stream, in the plan's order if it has one.

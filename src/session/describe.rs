@@ -21,11 +21,15 @@ impl Session {
         let mut transaction = self.current_transaction();
         let gives_rows = matches!(statement, Statement::Query(_) | Statement::Summarize(_));
         let inference = if gives_rows { Inference::Whole } else { Inference::Sample };
-        let environment =
-            self.environment(&transaction, parameters.clone(), inference, self.canceller.watch(None).token);
-        let columns =
-            self.columns(&Tables { environment: &environment, transaction: &mut transaction }, statement).await?;
-        Ok(Description { parameters: parameters.inferred_types(), columns })
+        loop {
+            let cancel = self.canceller.watch(None).token;
+            let environment = self.environment(&transaction, parameters.clone(), inference, cancel);
+            let tables = Tables { environment: &environment, transaction: &mut transaction };
+            match self.columns(&tables, statement).await.map_err(|error| environment.doubt(error)) {
+                Err(error) if error.report().replan => {}
+                columns => return Ok(Description { columns: columns?, parameters: parameters.inferred_types() }),
+            }
+        }
     }
 
     async fn columns(&self, tables: &Tables<'_>, statement: &Statement) -> Result<Option<SchemaRef>> {
@@ -33,6 +37,10 @@ impl Session {
         let rows = match statement {
             Statement::Query(query) => return Ok(Some(tables.binder().bind(query)?.schema)),
             Statement::Summarize(query) => return Ok(Some(tables.binder().summarize(query)?.schema)),
+            Statement::Explain { analyze: true, statement } if let Statement::Refresh(refresh) = &**statement => {
+                dataflow::describe_refresh(tables, refresh)?;
+                reports::explained_refresh(&[])?
+            }
             Statement::Explain { statement, .. } => {
                 explained_plan(tables, statement).await?;
                 reports::lines("QUERY PLAN", no_lines)?

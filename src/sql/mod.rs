@@ -12,9 +12,8 @@ mod statement;
 mod tokens;
 
 use sqlparser::ast::{Expr, Query};
-use sqlparser::dialect::SparkSqlDialect;
 
-use self::dialect::Lakewire;
+use self::dialect::{Lakewire, Spark};
 pub use self::name::{Found, Name, TableName, quote};
 use self::parser::Parser;
 pub use self::statement::*;
@@ -39,12 +38,13 @@ pub fn parse_expr(text: &str) -> Result<Expr> {
 
 /// An expression as Delta tables store them, with names in backticks and strings in either kind of quotes.
 pub fn parse_spark_expr(text: &str) -> Result<Expr> {
-    parse_all(text, &SparkSqlDialect {}, |parser| parser.expr())
+    parse_all(text, &Spark, |parser| parser.expr())
 }
 
 /// A list such as `"Unit Price" numeric(18,4), zip text`.
 pub fn parse_column_types(text: &str) -> Result<Vec<(Name, Declared)>> {
     parse_all(text, &Lakewire::default(), |parser| parser.list(|parser| Ok((parser.label()?, parser.declared()?))))
+        .map_err(Error::without_position)
 }
 
 /// The text of each statement in a script, without the semicolons and the comments between them.

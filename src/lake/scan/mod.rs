@@ -2,8 +2,9 @@
 //!
 //! Planning prunes files by the log and row groups by their footers (`prune`), and leaves a list of row groups.
 //! `exec` spreads them over partitions, `dynamic` drops what a join or a top-k turns out not to need, and `reader`
-//! decodes the rest. Filters only save work here: the operators above still apply them.
+//! decodes the rest, or takes it from `cache`. Filters only save work here: the operators above still apply them.
 
+mod cache;
 mod dynamic;
 mod exec;
 mod footer;
@@ -17,7 +18,8 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::DFSchema;
+use datafusion::common::stats::Precision;
+use datafusion::common::{DFSchema, Statistics};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::SendableRecordBatchStream;
@@ -28,6 +30,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::Time;
 use futures::{StreamExt, TryStreamExt, stream};
 
+pub use self::cache::ColumnCache;
 use self::exec::ScanExec;
 pub use self::footer::read_footer;
 pub(super) use self::open::{OpenFile, RowGroup, live_rows, parse_partition_values, spread};
@@ -39,10 +42,11 @@ use crate::error::Result;
 
 /// A column that names each row: its file's index in the [`FileSet`], above its position in that file.
 pub const ROW_ID: &str = "_lakewire_row";
-pub(super) const POSITION_BITS: u32 = 40;
+/// The low bits of a [`ROW_ID`], which hold the position.
+pub const POSITION_BITS: u32 = 40;
 
 const CONCURRENT_FOOTERS: usize = 32;
-/// For reads that are not part of a query.
+/// Unless a limit asks for fewer. The cache holds batches of this size only.
 const BATCH_ROWS: usize = 8192;
 
 /// A set of files as a table that queries can read.
@@ -71,6 +75,11 @@ impl TableProvider for Table {
 
     fn table_type(&self) -> TableType {
         TableType::Base
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let rows = self.files.files.iter().map(|file| file.live_rows()).sum::<Option<u64>>()?;
+        Some(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Exact(rows as usize)))
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
@@ -158,7 +167,7 @@ impl Scan {
 
     /// Every live row of `groups`, in order.
     pub fn read(&self, groups: Vec<RowGroup>) -> SendableRecordBatchStream {
-        reader::read(self.schema.clone(), groups, |_| true, BATCH_ROWS, Time::new())
+        reader::read(self.schema.clone(), groups, |_| true, BATCH_ROWS, None, Time::new())
     }
 
     /// The column at a position of the output, unless that is [`ROW_ID`], and whether it partitions the table.

@@ -13,7 +13,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use roaring::RoaringBitmap;
 
 use super::Scan;
-use super::footer::{damaged, read_footer, unreadable};
+use super::footer::{FileKey, damaged, read_footer, unreadable};
 use crate::error::{Error, Result};
 use crate::lake::deletion_vector;
 use crate::lake::file::DataFile;
@@ -31,8 +31,7 @@ pub(in crate::lake) struct OpenFile {
     pub(super) footer: ArrowReaderMetadata,
     /// One for each column of the scan.
     pub(super) sources: Vec<Source>,
-    /// The file's top-level columns that are decoded, in ascending order.
-    pub(super) roots: Vec<usize>,
+    pub(super) key: Arc<FileKey>,
 }
 
 #[derive(Debug)]
@@ -58,15 +57,8 @@ impl OpenFile {
         };
         let deleted = deleted.map_err(|error| unreadable(&data, error))?;
         let sources = locate(&scan, &data, &footer).map_err(|error| unreadable(&data, error))?;
-        let mut roots = Vec::new();
-        for source in &sources {
-            if let Source::Stored { root, .. } = source {
-                roots.push(*root);
-            }
-        }
-        roots.sort_unstable();
-        roots.dedup();
-        let file = Self { data, deleted, scan, index, footer, sources, roots };
+        let key = Arc::new(FileKey::of(&scan.files.location, &data));
+        let file = Self { data, deleted, scan, index, footer, sources, key };
         if file.deleted.max().is_some_and(|last| u64::from(last) >= file.stored_rows()) {
             return Err(unreadable(&file.data, damaged("its deletion vector names a row that it does not have")));
         }
@@ -101,7 +93,15 @@ fn locate(scan: &Scan, file: &DataFile, footer: &ArrowReaderMetadata) -> Result<
             let value = parse_partition_values([file.partition_value(column.physical.name())], column)?;
             return Ok(Source::Partition(ScalarValue::try_from_array(&value, 0)?));
         }
-        Ok(match find_field(footer.schema().fields(), &column.physical, scan.files.layout.match_by_id) {
+        let (stored, layout) = (footer.schema().fields(), &scan.files.layout);
+        // A name that differs only in case is no match if another column has that very name.
+        let is_taken = |root: usize| {
+            let name = stored[root].name();
+            !layout.match_by_id
+                && name != column.physical.name()
+                && layout.columns.iter().any(|other| other.physical.name() == name)
+        };
+        Ok(match find_field(stored, &column.physical, layout.match_by_id).filter(|&root| !is_taken(root)) {
             Some(root) => Source::Stored { root, leaves: first_leaf(root)..first_leaf(root + 1) },
             None => Source::Missing,
         })
