@@ -39,7 +39,9 @@ def running() -> Iterator[str]:
         password, port = secrets.token_hex(12), _free_port()
         Path(home, "password").write_text(password)
         login = ["--username=admin", "--pwfile=password", "--auth=scram-sha-256"]
-        run("initdb", "-D", "data", "--no-sync", "--encoding=UTF8", "--locale=C", *login)
+        run(
+            "initdb", "-D", "data", "--no-sync", "--encoding=UTF8", "--locale=C", "--lc-ctype=C.UTF-8", *login
+        )
         options = f"-h 127.0.0.1 -p {port} -k ''"
         run("pg_ctl", "start", "-D", "data", "--wait", "--log=log", "-o", options)
         try:

@@ -49,6 +49,10 @@ impl Engine {
             .with_extension(Arc::new(ColumnCache::new(cache_bytes)));
         let options = config.options_mut();
         options.execution.time_zone = Some("UTC".into());
+        // It compares nullability, which the optimizer's own rewrites change.
+        options.execution.skip_physical_aggregate_schema_check = true;
+        // Interleaving repartitioned branches can deadlock.
+        options.optimizer.prefer_existing_union = true;
         if std::env::var("EXPERIMENT").is_err() {
             options.optimizer.hash_join_single_partition_threshold = SHARED_JOIN_BYTES;
             options.optimizer.hash_join_single_partition_threshold_rows = SHARED_JOIN_ROWS;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::conjunction;
@@ -21,6 +22,13 @@ use super::prune::Pruner;
 const WORTHWHILE: usize = 3;
 /// How many batches a filter that did not pay sits out before it is tried again.
 const REST_BATCHES: u32 = 24;
+
+/// A join's filter compares floats and nested values by their bits, which the join itself does not.
+pub(super) fn is_trustworthy(filter: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
+    let compares_by_bits =
+        |part: &Arc<dyn PhysicalExpr>| part.data_type(schema).map(|t| t.is_floating() || t.is_nested());
+    !filter.exists(compares_by_bits).unwrap_or(true)
+}
 
 /// Tells whether a row group may hold a row that passes the filters as they stand when it is asked.
 pub(super) fn row_group_test(

@@ -24,7 +24,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-use super::dynamic::{Sieve, row_group_test};
+use super::dynamic::{Sieve, is_trustworthy, row_group_test};
 use super::open::{RowGroup, live_rows, spread};
 use super::prune::{column_bounds, range_of};
 use super::{BATCH_ROWS, Selection, reader};
@@ -149,7 +149,7 @@ impl ExecutionPlan for ScanExec {
     ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
         let filters = offered.parent_filters.iter().map(|offer| offer.filter.clone());
         let dynamic = filters.filter(|filter| DynamicFilterTracking::classify(filter).contains_dynamic_filter());
-        let dynamic: Vec<_> = dynamic.collect();
+        let dynamic: Vec<_> = dynamic.filter(|filter| is_trustworthy(filter, &self.schema())).collect();
         // No filter is promised, since none is applied to every row.
         let answer = FilterPushdownPropagation::<Arc<dyn ExecutionPlan>>::all_unsupported(offered);
         if phase != FilterPushdownPhase::Post || dynamic.is_empty() || self.limit.is_some() {
