@@ -47,6 +47,8 @@ pub struct Report {
     pub context: Option<String>,
     /// The character of the statement's text at fault, counted from 1.
     pub position: Option<usize>,
+    /// A library's own words, for the log and not for the client.
+    pub cause: Option<String>,
     /// A file outgrew the types guessed from its first rows, so planning again may succeed.
     pub replan: bool,
 }
@@ -60,6 +62,7 @@ impl Error {
             hint: None,
             context: None,
             position: None,
+            cause: None,
             replan: false,
         }))
     }
@@ -153,8 +156,9 @@ impl Error {
     }
 
     fn logged(code: SqlState, cause: &str, summary: &str) -> Self {
-        tracing::warn!(cause, "{summary}");
-        Self::new(code, summary).hint("The server's log has the cause.")
+        let mut error = Self::new(code, summary).hint("The server's log has the cause.");
+        error.0.cause = Some(cause.into());
+        error
     }
 
     fn engine_fault(cause: &str) -> Self {

@@ -22,8 +22,11 @@ PATIENCE_SECONDS = 60
 class Server:
     """A server whose warehouse and log are in `home`, so that it can be started again on the same tables."""
 
-    def __init__(self, binary: Path, home: Path, files: Path) -> None:
+    def __init__(
+        self, binary: Path, home: Path, files: Path, variables: dict[str, str] | None = None
+    ) -> None:
         self.binary = binary
+        self.variables = variables or {}
         self.home = home
         self.files = files
         self.log = home / "server.log"
@@ -37,7 +40,7 @@ class Server:
         self.stop()
 
     def start(self) -> None:
-        env = {**os.environ, "LAKEWIRE_PASSWORD": self._password}
+        env = {**os.environ, **self.variables, "LAKEWIRE_PASSWORD": self._password}
         # Throwaway tables must never land in the caller's real storage.
         env.pop("LAKEWIRE_STORAGE", None)
         self.home.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,8 @@
 """Lakewire and PostgreSQL agree on random queries. `--seed` and `--queries` search further."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -11,18 +12,26 @@ from differential.queries import Queries
 from differential.replies import Reply, ask
 from differential.syntax import Sql, shrink
 from differential.verdict import Verdict, judge
-from lakebench.server import Connection
+from lakebench.server import Connection, Server
 
 DIFFERENCES = {Verdict.ERROR, Verdict.COLUMNS, Verdict.ROWS}
 MAX_REPORTED = 5
 QUERIES_PER_DATA_SET = 1000
 
 
+@pytest.fixture(params=["serial", "parallel"])
+def db(request: pytest.FixtureRequest, binary: Path, tmp_path: Path) -> Iterator[Connection]:
+    """Small tables are planned for one core, so half of the queries go to a server that is told not to do that."""
+    variables = {"LAKEWIRE_SERIAL_ROWS": "0"} if request.param == "parallel" else {}
+    with Server(binary, tmp_path / "server", tmp_path, variables) as server, server.connect() as connection:
+        yield connection
+
+
 @pytest.mark.timeout(0)
 def test_agrees_with_postgres(
     request: pytest.FixtureRequest, db: Connection, postgres: Connection, table: str
 ) -> None:
-    seed, total = request.config.getoption("seed"), request.config.getoption("queries")
+    seed, total = request.config.getoption("seed"), request.config.getoption("queries") // 2
     verdicts: Counter[Verdict] = Counter()
     reports: list[str] = []
 
@@ -30,7 +39,7 @@ def test_agrees_with_postgres(
         return ask(db, text), ask(postgres, text)
 
     for number in range(total):
-        random = Random(f"{seed} {number}")
+        random = Random(f"{seed} {request.node.name} {number}")
         if number % QUERIES_PER_DATA_SET == 0:
             load([db, postgres], f"{table}_{number}", random)
         query, ordered = Queries(random).statement()

@@ -44,7 +44,7 @@ impl Engine {
             .with_memory_pool(Arc::new(pool))
             .with_temp_file_path(lake.scratch_dir())
             .build_arc()?;
-        let mut config = SessionConfig::from_env()?
+        let mut config = SessionConfig::new()
             .with_create_default_catalog_and_schema(false)
             .with_extension(Arc::new(ColumnCache::new(cache_bytes)));
         let options = config.options_mut();
@@ -53,10 +53,8 @@ impl Engine {
         options.execution.skip_physical_aggregate_schema_check = true;
         // Interleaving repartitioned branches can deadlock.
         options.optimizer.prefer_existing_union = true;
-        if std::env::var("EXPERIMENT").is_err() {
-            options.optimizer.hash_join_single_partition_threshold = SHARED_JOIN_BYTES;
-            options.optimizer.hash_join_single_partition_threshold_rows = SHARED_JOIN_ROWS;
-        }
+        options.optimizer.hash_join_single_partition_threshold = SHARED_JOIN_BYTES;
+        options.optimizer.hash_join_single_partition_threshold_rows = SHARED_JOIN_ROWS;
         let state_with = |config| {
             SessionStateBuilder::new()
                 .with_config(config)

@@ -154,8 +154,9 @@ impl Connection {
         match result {
             Ok(()) => Ok(false),
             Err(Fault::Statement(error)) => {
-                if *error.code() == SqlState::INTERNAL_ERROR {
-                    tracing::error!(%error, "a statement failed unexpectedly");
+                let cause = error.report().cause.as_deref();
+                if cause.is_some() || *error.code() == SqlState::INTERNAL_ERROR {
+                    tracing::error!(%error, cause, "a statement failed unexpectedly");
                 }
                 self.client.outbox.send(error_response("ERROR", &error));
                 self.session.fail();

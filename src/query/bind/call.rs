@@ -122,7 +122,9 @@ impl Binder<'_> {
     }
 
     fn aggregate_call(&mut self, name: &str, mut args: Vec<Typed>, modifiers: &Modifiers) -> Result<Typed> {
-        if modifiers.distinct && !["min", "max"].contains(&name) {
+        let ignores_repeats = ["min", "max", "bit_and", "bit_or", "bool_and", "bool_or", "every"].contains(&name);
+        let distinct = modifiers.distinct && !ignores_repeats;
+        if distinct {
             args = args.into_iter().map(|arg| self.semantics.key(arg.settle())).collect::<Result<_>>()?;
         }
         refuse([(modifiers.null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS on an aggregate")])?;
@@ -133,11 +135,11 @@ impl Binder<'_> {
         let only_outer = inputs.iter().any(|e| e.contains_outer()) && !inputs.iter().any(|e| e.any_column_refs());
         refuse([(only_outer, "an aggregate over only an enclosing query's columns")])?;
         let build = |function: Arc<AggregateUDF>, args| {
-            let Modifiers { distinct, filter, order_by, .. } = modifiers;
+            let Modifiers { filter, order_by, .. } = modifiers;
             Expr::AggregateFunction(AggregateFunction::new_udf(
                 function,
                 args,
-                *distinct,
+                distinct,
                 filter.clone(),
                 order_by.clone(),
                 None,

@@ -18,7 +18,7 @@ use sqlparser::ast::{self, BinaryOperator};
 
 use super::decorrelate::{as_outer, localized};
 use super::predicate::{comparison, true_or_unknown};
-use super::runtime::{at_most_one, opaque};
+use super::runtime::at_most_one;
 use super::scope::{Column, Relation, Scope};
 use super::{Binder, grouping, row};
 use crate::error::{Error, Result};
@@ -185,11 +185,13 @@ impl Binder<'_> {
     /// The one value that `rows` gives for each row of `input`.
     fn scalar(&mut self, input: &mut LogicalPlan, rows: LogicalPlan) -> Result<Expr> {
         if rows.all_out_ref_exprs().is_empty() {
+            if has_a_row(&rows) {
+                return Ok(Expr::ScalarSubquery(subquery(rows)));
+            }
             // The engine overlooks that a subquery with no rows is NULL, even if its column never is.
-            let may_be_empty = !has_a_row(&rows);
-            let data_type = rows.schema().field(0).data_type().clone();
-            let value = Expr::ScalarSubquery(subquery(rows));
-            return Ok(if may_be_empty { opaque(value, data_type) } else { value });
+            let (aggregate, value) = self.only_value(plan::limit(rows, 0, Some(2))?)?;
+            let row = plan::project(aggregate, [plan::named(value, &self.fresh_column("value"))])?;
+            return Ok(Expr::ScalarSubquery(subquery(row)));
         }
         let mut value = plan::columns(&rows).next().unwrap_or_default();
         let mut below = &rows;
@@ -201,18 +203,20 @@ impl Binder<'_> {
         let (aggregate, mut value) = match below {
             LogicalPlan::EmptyRelation(row) if row.produce_one_row => return localized(value, input.schema()),
             LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => (below.clone(), value),
-            _ => {
-                let (first, count) = (self.fresh_column("first"), self.fresh_column("count"));
-                let column = plan::columns(&rows).next().unwrap_or_default();
-                let calls =
-                    vec![plan::named(first_value(column, Vec::new()), &first), plan::named(count_rows(), &count)];
-                let checked = when(at_most_one(Expr::Column(count)), Expr::Column(first)).end()?;
-                (plan::aggregate(rows, Vec::new(), calls)?, checked)
-            }
+            _ => self.only_value(rows)?,
         };
         let results = self.join_aggregate(input, aggregate)?;
         grouping::replace([&mut value], &results)?;
         localized(value, input.schema())
+    }
+
+    /// An aggregate of the rows, and an expression over it for their one value: NULL for none, an error for several.
+    fn only_value(&mut self, rows: LogicalPlan) -> Result<(LogicalPlan, Expr)> {
+        let (first, count) = (self.fresh_column("first"), self.fresh_column("count"));
+        let column = plan::columns(&rows).next().unwrap_or_default();
+        let calls = vec![plan::named(first_value(column, Vec::new()), &first), plan::named(count_rows(), &count)];
+        let checked = when(at_most_one(Expr::Column(count)), Expr::Column(first)).end()?;
+        Ok((plan::aggregate(rows, Vec::new(), calls)?, checked))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The rules that DataFusion optimizes with: its own, less those that we do not need, and ours.
 
-mod padded;
+mod constants;
 mod size;
 mod yielding;
 
@@ -24,7 +24,7 @@ pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
 
 pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
-    rules.insert(0, Arc::new(padded::HidePaddedConstants));
+    rules.insert(0, Arc::new(constants::HideConstants));
     rules.push(Arc::new(yielding::YieldAfterJoins));
     rules
 }

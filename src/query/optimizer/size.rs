@@ -1,11 +1,15 @@
 //! Tells a plan that is quickest on one core: tasks and repartitioning would cost it more than its rows do.
 
+use std::sync::LazyLock;
+
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 
-const FEW_ROWS: usize = 32 << 10;
+/// Tests set it to 0, so that their small tables get the plans that large ones would.
+static FEW_ROWS: LazyLock<usize> =
+    LazyLock::new(|| std::env::var("LAKEWIRE_SERIAL_ROWS").ok().and_then(|rows| rows.parse().ok()).unwrap_or(32 << 10));
 
 pub fn reads_little(plan: &LogicalPlan) -> bool {
     let mut rows = 0usize;
@@ -13,9 +17,9 @@ pub fn reads_little(plan: &LogicalPlan) -> bool {
         if let LogicalPlan::TableScan(scan) = node {
             rows = rows.saturating_add(row_count(source_as_provider(&scan.source)?.as_ref()).unwrap_or(usize::MAX));
         }
-        Ok(if rows > FEW_ROWS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+        Ok(if rows > *FEW_ROWS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     });
-    walked.is_ok() && rows <= FEW_ROWS
+    walked.is_ok() && rows <= *FEW_ROWS
 }
 
 fn row_count(table: &dyn TableProvider) -> Option<usize> {

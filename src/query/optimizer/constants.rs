@@ -1,7 +1,8 @@
-//! Hides constants from outer joins.
+//! Hides what is known of an input's values from outer joins and unions, where DataFusion draws wrong conclusions.
 //!
-//! DataFusion believes that a column which is constant on one side of a join is constant after it, even where the join
-//! pads that side with NULLs. It would then leave that column out of a sort or a grouping.
+//! It takes a column that is constant on one side of a join for constant after it, even where the join pads that side
+//! with NULLs. After a union it lets branches with different constants share one top-k threshold. Either way, sorts
+//! and groupings lose a key.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,36 +18,33 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 
 #[derive(Debug)]
-pub struct HidePaddedConstants;
+pub struct HideConstants;
 
-impl PhysicalOptimizerRule for HidePaddedConstants {
+impl PhysicalOptimizerRule for HideConstants {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         let hide = |node: Arc<dyn ExecutionPlan>| {
-            let hashed = node.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type);
-            let padded =
-                match hashed.or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(NestedLoopJoinExec::join_type)) {
-                    Some(JoinType::Left) => [false, true],
-                    Some(JoinType::Right) => [true, false],
-                    Some(JoinType::Full) => [true, true],
-                    _ => return Ok(Transformed::no(node)),
-                };
-            let sides = node.children().into_iter().zip(padded).map(|(side, padded)| {
-                let knows_much = !side.equivalence_properties().eq_group().is_empty();
-                if padded && knows_much { PaddedExec::over(side.clone()) } else { side.clone() }
+            let inputs = node.children().into_iter().enumerate().map(|(index, input)| {
+                let knows_values = !input.equivalence_properties().eq_group().is_empty();
+                if knows_values && mixes_in_other_values(node.as_ref(), index) {
+                    OpaqueExec::over(input.clone())
+                } else {
+                    input.clone()
+                }
             });
-            let sides = sides.collect();
-            replace_children_if_necessary(node, sides).map(Transformed::yes)
+            let inputs = inputs.collect();
+            replace_children_if_necessary(node, inputs).map(Transformed::yes)
         };
         Ok(plan.transform_up(hide)?.data)
     }
 
     fn name(&self) -> &str {
-        "hide_padded_constants"
+        "hide_constants"
     }
 
     fn schema_check(&self) -> bool {
@@ -54,14 +52,25 @@ impl PhysicalOptimizerRule for HidePaddedConstants {
     }
 }
 
+/// Whether the columns of this input hold values from elsewhere too, in the node's output.
+fn mixes_in_other_values(node: &dyn ExecutionPlan, input: usize) -> bool {
+    let hashed = node.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type);
+    match hashed.or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(NestedLoopJoinExec::join_type)) {
+        Some(JoinType::Left) => input == 1,
+        Some(JoinType::Right) => input == 0,
+        Some(JoinType::Full) => true,
+        _ => node.downcast_ref::<UnionExec>().is_some(),
+    }
+}
+
 /// Passes its input's rows on, and tells nothing about their values.
 #[derive(Debug)]
-struct PaddedExec {
+struct OpaqueExec {
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
-impl PaddedExec {
+impl OpaqueExec {
     fn over(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let properties = Arc::new(PlanProperties::new(
             EquivalenceProperties::new(input.schema()),
@@ -73,15 +82,15 @@ impl PaddedExec {
     }
 }
 
-impl DisplayAs for PaddedExec {
+impl DisplayAs for OpaqueExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())
     }
 }
 
-impl ExecutionPlan for PaddedExec {
+impl ExecutionPlan for OpaqueExec {
     fn name(&self) -> &str {
-        "PaddedExec"
+        "OpaqueExec"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
