@@ -36,6 +36,10 @@ class Bench:
             db.execute("SET lakewire.result_cache = off")
             yield db
 
+    def new_server(self, name: str) -> Server:
+        """One with an empty warehouse, not yet started."""
+        return Server(self.server.binary, self.scratch / name, self.server.files)
+
     def load(self, *tables: str) -> None:
         """Loads TPC-H tables into Lakewire, once in a run."""
         files = {table: self.data.tpch(table) for table in tables if table not in self._loaded}

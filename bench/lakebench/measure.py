@@ -27,11 +27,19 @@ class Peer:
 
 
 @dataclass
+class Memory:
+    added_bytes: int
+    target_bytes: int
+
+
+@dataclass
 class Result:
     workload: str
     lakewire: Timing
     peak_rss: int | None
     peers: list[Peer]
+    # For a workload whose target is in memory, not in time.
+    memory: Memory | None = None
 
 
 def seconds(action: Callable[..., object], *args: object) -> float:

@@ -36,7 +36,7 @@ def running() -> Iterator[str]:
 
         if owner is not None:
             os.chown(home, owner, -1)
-        password, port = secrets.token_hex(12), _free_port()
+        password, port = secrets.token_hex(12), free_port()
         Path(home, "password").write_text(password)
         login = ["--username=admin", "--pwfile=password", "--auth=scram-sha-256"]
         run(
@@ -60,7 +60,7 @@ def _owner() -> int | None:
         return pwd.getpwnam("nobody").pw_uid
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])

@@ -12,8 +12,12 @@ def print_summary(results: list[Result]) -> None:
             ratio = peer.timing.seconds / timing.seconds
             theirs = [peer.name, _time(peer.timing.seconds), _size(peer.timing.output_bytes)]
             verdict = "met" if ratio >= peer.target else "MISSED"
-            rows.append([*ours, *theirs, f"{ratio:.2f}x", f"{peer.target:g}x", verdict])
+            rows.append([*ours, *theirs, f"{ratio:.2f}x", f"{peer.target:.2g}x", verdict])
             ours = [""] * len(ours)
+        if memory := result.memory:
+            verdict = "met" if memory.added_bytes < memory.target_bytes else "MISSED"
+            added = f"adds {_size(memory.added_bytes)}"
+            rows.append([*ours, added, "", "", "", _size(memory.target_bytes), verdict])
     _print_table(rows, left={0, 4, 9})
     print("ratio: the peer's median time over Lakewire's; above 1, Lakewire is faster")
 

@@ -1,12 +1,11 @@
-"""The optional folder of scenarios and of tables that other engines wrote."""
+"""For tests that need the optional shared folder."""
 
-import os
 import shutil
 from pathlib import Path
 
 import pytest
 
-SHARED = Path(os.environ.get("LAKEWIRE_SHARED") or Path(__file__).resolve().parents[3] / "shared")
+from lakebench.shared import SHARED as SHARED
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} does not exist")
 

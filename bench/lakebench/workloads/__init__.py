@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterator
 
 from lakebench.context import Bench
 from lakebench.measure import Result
-from lakebench.workloads import commits, export, ingest, merge, queries, small_query, small_refresh, unpivot
+from lakebench.workloads import (
+    commits,
+    export,
+    ingest,
+    merge,
+    navigator,
+    queries,
+    slow_client,
+    small_query,
+    small_refresh,
+    unpivot,
+)
 
 WORKLOADS: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "dashboard": queries.dashboard,
@@ -14,6 +25,8 @@ WORKLOADS: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "merge": merge.run,
     "commits": commits.run,
     "export": export.run,
+    "slow-client": slow_client.run,
+    "navigator": navigator.run,
     "small-query": small_query.run,
     "small-refresh": small_refresh.run,
 }
