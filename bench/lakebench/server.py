@@ -6,6 +6,7 @@ import re
 import secrets
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Self
@@ -22,10 +23,11 @@ PATIENCE_SECONDS = 60
 class Server:
     """A server whose warehouse and log are in `home`, so that it can be started again on the same tables."""
 
-    def __init__(self, binary: Path, home: Path, files: Path) -> None:
+    def __init__(self, binary: Path, home: Path, files: Path, options: Sequence[str] = ()) -> None:
         self.binary = binary
         self.home = home
         self.files = files
+        self.options = options
         self.log = home / "server.log"
         self._password = secrets.token_hex(12)
 
@@ -46,7 +48,7 @@ class Server:
         # A file, because a pipe that nobody drains would block the server.
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                [self.binary, "serve", *folders, *address], env=env, stdout=log, stderr=log
+                [self.binary, "serve", *folders, *address, *self.options], env=env, stdout=log, stderr=log
             )
         try:
             self._port = self._await_ready()

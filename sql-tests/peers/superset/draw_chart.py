@@ -144,10 +144,13 @@ def add_database(page: Page, url: str) -> None:
     page.get_by_role("button", name=re.compile(r"\bDatabase$")).first.click()
     dialog = page.get_by_role("dialog")
     dialog.get_by_text("PostgreSQL", exact=True).first.click()
-    dialog.get_by_text("SQLAlchemy URI string instead").click()
-    dialog.locator("input[name=database_name]").fill(DISPLAY_NAME)
-    uri = "postgresql+psycopg2://{user}:{password}@{host}:{port}/{dbname}".format(**login)
-    dialog.locator("input[name=sqlalchemy_uri]").fill(uri)
+    names = {"host": "host", "port": "port", "database": "dbname", "username": "user", "password": "password"}
+    fields = {"database_name": DISPLAY_NAME} | {field: str(login[key]) for field, key in names.items()}
+    for field, value in fields.items():
+        dialog.locator(f"input[name={field}]").fill(value)
+        # Superset checks the form each time a field is left, and ignores clicks meanwhile.
+        with page.expect_response("**/validate_parameters/"):
+            dialog.locator(f"input[name={field}]").blur()
     with page.expect_response(lambda r: r.url.endswith("/database/") and r.request.method == "POST") as saved:
         dialog.get_by_role("button", name="Connect", exact=True).click()
     assert saved.value.ok, saved.value.text()
