@@ -17,6 +17,7 @@ RUN apt-get update \
     && install -d -o lakewire -g lakewire /warehouse /files
 COPY --from=builder /usr/local/bin/lakewire /usr/local/bin/lakewire
 
+# Not being loopback, this address requires TLS. Without LAKEWIRE_TLS_CERT, the certificate is /warehouse/tls/cert.pem.
 ENV LAKEWIRE_HOST=0.0.0.0 \
     LAKEWIRE_WAREHOUSE=/warehouse \
     LAKEWIRE_FILES=/files

@@ -48,6 +48,19 @@ pub struct ServeArgs {
     #[arg(long, env = "LAKEWIRE_HTTP_PORT", value_name = "PORT", default_value_t = 5440)]
     pub http_port: u16,
 
+    /// The server's TLS certificate, and any that it is signed by, in a PEM file
+    #[arg(long, env = "LAKEWIRE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, in a PEM file
+    #[arg(long, env = "LAKEWIRE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// Refuse clients without TLS on loopback too, as on any other address. Without --tls-cert, a self-signed
+    /// certificate is made and kept in the warehouse
+    #[arg(long, env = "LAKEWIRE_REQUIRE_TLS", value_parser = FalseyValueParser::new())]
+    pub require_tls: bool,
+
     /// Load a small bronze, silver and gold example; safe to repeat
     #[arg(long, env = "LAKEWIRE_DEMO", value_parser = FalseyValueParser::new())]
     pub demo: bool,
@@ -59,7 +72,7 @@ pub struct RunArgs {
     pub engine: EngineArgs,
 
     /// Run on this server, as in postgresql://admin@127.0.0.1:5439/lakehouse. The password comes from the URL,
-    /// LAKEWIRE_PASSWORD or PGPASSWORD
+    /// LAKEWIRE_PASSWORD or PGPASSWORD. sslmode and sslrootcert mean what they do to psql
     #[arg(long, env = "LAKEWIRE_URL", hide_env_values = true)]
     pub url: Option<String>,
 

@@ -13,11 +13,12 @@ use postgres_protocol::message::frontend;
 use postgres_types::Type;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio_postgres::config::Host;
+use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::fallible_iterator::FallibleIterator;
 use tokio_postgres::{Config, NoTls};
 
 use super::args::DEFAULT_PORT;
+use super::encryption::Encryption;
 use super::{ADMIN, password};
 use crate::error::{Error, Report, Result, SqlState};
 use crate::session::DATABASE;
@@ -61,18 +62,22 @@ impl Link {
     }
 
     pub async fn remote(url: &str) -> Result<Self> {
-        let config = configure(url)?;
+        let (encryption, url) = Encryption::split_from(url);
+        let mut config = configure(&url)?;
         let [Host::Tcp(host)] = config.get_hosts() else {
             return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "--url must name exactly one host"));
         };
         let port = config.get_ports().first().copied().unwrap_or(DEFAULT_PORT);
         let place = format!("could not connect to port {port} of {host}");
-        let mut socket =
+        let socket =
             TcpStream::connect((host.as_str(), port)).await.map_err(|error| Error::from(error).within(&place))?;
         socket.set_nodelay(true)?;
+        let mut transport =
+            encryption.start(socket, host, config.get_ssl_mode()).await.map_err(|error| error.within(&place))?;
+        config.ssl_mode(SslMode::Disable);
         // The login ends at ReadyForQuery, after which the server is silent: nothing is lost with the driver's buffer.
-        drop(config.connect_raw(&mut socket, NoTls).await.map_err(|error| from_driver(error).within(&place))?);
-        Ok(Self { transport: Box::new(socket), received: BytesMut::new() })
+        drop(config.connect_raw(&mut transport, NoTls).await.map_err(|error| from_driver(error).within(&place))?);
+        Ok(Self { transport, received: BytesMut::new() })
     }
 
     pub async fn send(&mut self, sql: &str) -> Result<()> {

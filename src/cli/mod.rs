@@ -4,6 +4,8 @@
 //! runtime, so they never keep it waiting.
 
 mod args;
+mod certificate;
+mod encryption;
 mod link;
 mod password;
 mod print;

@@ -1,6 +1,6 @@
 //! `lakewire serve`: start-up and shutdown.
 //!
-//! A start that cannot have its ports creates nothing, and the addresses are printed only once they answer.
+//! A start that cannot have its ports or its certificate creates nothing, and the addresses are printed only once they answer.
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -11,9 +11,9 @@ use tokio::runtime::Handle;
 
 use super::args::ServeArgs;
 use super::link::Link;
-use super::{ADMIN, interruption, open_warehouse, password, print};
+use super::{ADMIN, certificate, interruption, open_warehouse, password, print};
 use crate::error::{Error, Result, SqlState};
-use crate::session::DATABASE;
+use crate::session::{Config, DATABASE};
 use crate::{console, wire};
 
 const DEMO: &str = include_str!("demo.sql");
@@ -23,14 +23,20 @@ pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
     let postgres = bind(&args.host, args.port, "--port").await?;
     let http = bind(&args.host, args.http_port, "--http-port").await?;
     let (postgres_address, http_address) = (postgres.local_addr()?, http.local_addr()?);
-    if !postgres_address.ip().is_loopback() {
-        tracing::warn!(address = %postgres_address, "listening beyond this machine, and traffic is not encrypted");
-    }
+    let requires_tls = args.require_tls || certificate::is_exposed(postgres_address.ip());
+    let given = args.tls_cert.as_deref().zip(args.tls_key.as_deref());
+    let given = given.map(|(certificate, key)| certificate::load(certificate, key, requires_tls)).transpose()?;
 
     let interrupted = interruption()?;
-    let warehouse = open_warehouse(args.engine.into(), queries).await?;
+    let config = Config::from(args.engine);
+    let folder = config.warehouse.clone();
+    let warehouse = open_warehouse(config, queries).await?;
     let server = wire::Server::new(Arc::clone(&warehouse), queries.clone());
     let serving = async {
+        let tls = match given {
+            None if requires_tls => Some(certificate::self_signed(&folder, &args.host)?),
+            given => given,
+        };
         password::ensure(&warehouse)?;
         if args.demo {
             load_demo(&server).await.map_err(|error| error.within("could not load the demo"))?;
@@ -40,7 +46,7 @@ pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
             warehouse.start_maintenance();
         }
         print::announce(&greeting(postgres_address, http_address, args.demo));
-        tokio::join!(server.listen(postgres), console::serve(http)).1
+        tokio::join!(server.listen(postgres, tls), console::serve(http)).1
     };
     let result = tokio::select! {
         result = serving => result,

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Batches;
 use crate::error::{Error, SqlState};
 
 #[derive(Clone, Default)]
@@ -40,6 +42,28 @@ impl Canceller {
 }
 
 impl Interrupt {
+    /// The same batches, until the statement is stopped.
+    pub fn guard(&self, batches: Batches) -> Batches {
+        let batches = stream::try_unfold((batches, self.clone()), |(mut batches, interrupt)| async move {
+            match interrupt.token.run_until_cancelled(batches.try_next()).await {
+                Some(batch) => Ok(batch?.map(|batch| (batch, (batches, interrupt)))),
+                None => Err(interrupt.explain(Error::canceled())),
+            }
+        });
+        batches.fuse().boxed()
+    }
+
+    /// For work that outlives its statement: an interrupt that follows this one only while the handle is kept.
+    pub fn lend(&self) -> (Self, AbortOnDropHandle<()>) {
+        let (statement, token) = (self.token.clone(), CancellationToken::new());
+        let lent = Self { token: token.clone(), timer: None };
+        let task = tokio::spawn(async move {
+            statement.cancelled().await;
+            token.cancel();
+        });
+        (lent, AbortOnDropHandle::new(task))
+    }
+
     pub fn explain(&self, error: Error) -> Error {
         let timed_out = self.timer.as_ref().is_some_and(|(deadline, _)| Instant::now() >= *deadline);
         if timed_out && *error.code() == SqlState::QUERY_CANCELED {

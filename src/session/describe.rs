@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
+use sqlparser::ast::Expr;
 
 use super::{Description, Session};
 use crate::dataflow;
 use crate::error::{Error, Result};
-use crate::query::{Parameters, RowChanges, Target};
+use crate::query::{Binder, Parameters, RowChanges, Target};
 use crate::source::Inference;
 use crate::sql::Statement;
 use crate::system::reports;
@@ -16,7 +18,7 @@ use crate::tables::Tables;
 
 impl Session {
     pub async fn describe(&mut self, statement: &Statement, declared: &[Option<DataType>]) -> Result<Description> {
-        self.check_not_failed(statement)?;
+        self.admit(statement)?;
         let parameters = Arc::new(Parameters::unbound(declared));
         let mut transaction = self.current_transaction();
         let gives_rows = matches!(statement, Statement::Query(_) | Statement::Summarize(_));
@@ -32,6 +34,22 @@ impl Session {
         }
     }
 
+    /// The values of the arguments with which SQL's EXECUTE runs `statement`.
+    pub fn evaluate(
+        &mut self,
+        statement: &Statement,
+        arguments: &[Expr],
+        types: &[Option<DataType>],
+    ) -> Result<Vec<ScalarValue>> {
+        self.admit(statement)?;
+        let transaction = self.current_transaction();
+        let interrupt = self.canceller.watch(self.settings.statement_timeout());
+        let parameters = Arc::new(Parameters::Values(Vec::new()));
+        let environment = self.environment(&transaction, parameters, Inference::Whole, interrupt.token.clone());
+        let mut binder = Binder::new(&environment, &transaction);
+        arguments.iter().zip(types).map(|(argument, data_type)| binder.evaluate(argument, data_type.as_ref())).collect()
+    }
+
     async fn columns(&self, tables: &Tables<'_>, statement: &Statement) -> Result<Option<SchemaRef>> {
         let no_lines: &[&str] = &[];
         let rows = match statement {
@@ -45,6 +63,8 @@ impl Session {
                 explained_plan(tables, statement).await?;
                 reports::lines("QUERY PLAN", no_lines)?
             }
+            Statement::Declare(declare) => return tables.binder().bind(&declare.query).map(|_| None),
+            Statement::Fetch(fetch) if !fetch.discards => return self.cursor_columns(&fetch.cursor.text).map(Some),
             Statement::Show(name) => self.show(name.as_deref())?,
             Statement::ShowDataflows => reports::dataflows(tables.catalog())?,
             Statement::ShowCreateDataflow(_) => reports::lines("definition", no_lines)?,

@@ -3,8 +3,11 @@
 //! A statement goes one way: bind (which never writes), execute, commit, and hand rows to the caller as a stream.
 
 mod cancel;
+mod client;
 mod copy;
+mod cursors;
 mod describe;
+mod roster;
 mod run;
 mod settings;
 mod transaction;
@@ -23,6 +26,10 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::cancel::Canceller;
+use self::client::Requests;
+use self::cursors::Cursors;
+use self::roster::Enrolment;
+pub use self::roster::Identity;
 use self::settings::Settings;
 use self::transaction::Block;
 pub use self::warehouse::{Config, Warehouse};
@@ -46,9 +53,12 @@ pub struct Session {
     settings: Settings,
     /// The settings as the client last heard of them.
     reported: Option<Settings>,
+    requests: Requests,
     temporary: Temporary,
+    cursors: Cursors,
     block: Option<Block>,
     canceller: Canceller,
+    enrolment: Enrolment,
     events: mpsc::UnboundedSender<Event>,
 }
 
@@ -78,11 +88,20 @@ pub struct Description {
     pub columns: Option<SchemaRef>,
 }
 
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+
 pub struct Rows {
     pub schema: SchemaRef,
-    pub batches: BoxStream<'static, Result<RecordBatch>>,
-    /// None stands for `SELECT n`.
-    pub tag: Option<&'static str>,
+    pub batches: Batches,
+    pub tag: Tag,
+}
+
+/// What the client is told after the last row.
+#[derive(Clone, Copy)]
+pub enum Tag {
+    Plain(&'static str),
+    /// Followed by the number of rows.
+    Counted(&'static str),
 }
 
 pub enum Outcome {
@@ -92,12 +111,21 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Those of plain rows. A COPY's are not described to the client.
+    pub fn columns(&self) -> Option<&SchemaRef> {
+        if let Self::Rows(rows) = self { Some(&rows.schema) } else { None }
+    }
+
     fn done(tag: &str) -> Self {
         Self::Done(tag.into())
     }
 
     fn rows(rows: RecordBatch, tag: &'static str) -> Self {
-        Self::Rows(Rows { schema: rows.schema(), batches: futures::stream::iter([Ok(rows)]).boxed(), tag: Some(tag) })
+        Self::Rows(Rows {
+            schema: rows.schema(),
+            batches: futures::stream::iter([Ok(rows)]).boxed(),
+            tag: Tag::Plain(tag),
+        })
     }
 }
 
@@ -107,13 +135,20 @@ impl Session {
     ///
     /// Cancel it through the [`Canceller`]: a commit that has begun must be waited for.
     pub async fn execute(&mut self, statement: &Statement, parameters: &[ScalarValue], last: bool) -> Result<Outcome> {
-        self.check_not_failed(statement)?;
+        self.admit(statement)?;
         let is_alone = last && self.block.is_none();
         if let Some(outcome) = self.control(statement).await? {
             return Ok(outcome);
         }
         let interrupt = self.canceller.watch(self.settings.statement_timeout());
         let parameters = Arc::new(Parameters::Values(parameters.to_vec()));
+        match statement {
+            Statement::Declare(declare) => {
+                return self.declare(declare, &parameters, &interrupt).await.map_err(|error| interrupt.explain(error));
+            }
+            Statement::Fetch(fetch) => return self.fetch(fetch, &interrupt).await,
+            _ => {}
+        }
         let mut attempts = 0;
         loop {
             attempts += 1;
@@ -169,7 +204,7 @@ impl Session {
         let search_path = self.settings.search_path();
         let semantics = Semantics {
             zone: self.zone(),
-            now_us: self.block.as_ref().map_or(0, Block::started_at_us),
+            now_us: self.block.as_ref().map_or_else(|| chrono::Utc::now().timestamp_micros(), Block::started_at_us),
             user: self.user.clone(),
             schema: names::current_schema(transaction.catalog(), &search_path),
         };
@@ -185,6 +220,7 @@ impl Session {
         Environment {
             engine: self.warehouse.engine.clone(),
             system: self.warehouse.system.clone(),
+            client: self.client(),
             search_path,
             semantics: Arc::new(semantics),
             parameters,

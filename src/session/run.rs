@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 
 use super::cancel::Interrupt;
 use super::describe::{bind_changes, explained_plan};
-use super::{Event, Outcome, Rows, Session, copy};
+use super::{Event, Outcome, Rows, Session, Tag, copy};
 use crate::dataflow::{self, Run};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
@@ -117,14 +117,12 @@ impl Running<'_> {
         let engine = &self.tables.environment.engine;
         let rows = engine.stream(engine.compile(&query.plan).await?)?;
         // The stream holds the transaction, which keeps vacuum away from the files that it reads.
-        let state = (rows, self.interrupt.clone(), self.tables.transaction.clone());
-        let batches = stream::try_unfold(state, |(mut rows, interrupt, transaction)| async move {
-            match interrupt.token.run_until_cancelled(rows.try_next()).await {
-                Some(batch) => Ok(batch?.map(|batch| (batch, (rows, interrupt, transaction)))),
-                None => Err(interrupt.explain(Error::canceled())),
-            }
+        let transaction = Transaction::clone(self.tables.transaction);
+        let batches = rows.map(move |batch| {
+            let _held = &transaction;
+            batch.map_err(Error::from)
         });
-        Ok(Rows { schema: query.schema, batches: batches.fuse().boxed(), tag: None })
+        Ok(Rows { schema: query.schema, batches: self.interrupt.guard(batches.boxed()), tag: Tag::Counted("SELECT") })
     }
 
     async fn explain(&self, plan: &LogicalPlan, analyze: bool) -> Result<Outcome> {
@@ -172,6 +170,8 @@ impl Running<'_> {
                 done("CREATE TABLE", tables.attach_table(name, *existing, location).await)
             }
             Statement::CreateView(create) => done("CREATE VIEW", tables.create_view(create).await),
+            Statement::CreateIndex(index) => done("CREATE INDEX", tables.create_index(index).await),
+            Statement::DiscardTemporary => done("DISCARD TEMP", tables.drop_temporary()),
             Statement::Drop { kind, names, if_exists, cascade } => done(
                 &format!("DROP {}", noun(*kind).to_uppercase()),
                 tables.drop_objects(*kind, names, *if_exists, *cascade),

@@ -21,6 +21,8 @@ struct Setting {
 
 enum Accepts {
     Nothing,
+    /// Only to be reset, which changes nothing.
+    Reset,
     Text,
     Boolean,
     OneOf(&'static [&'static str]),
@@ -42,6 +44,9 @@ const fn reported(name: &'static str, default: &'static str, accepts: Accepts) -
 /// Every transaction reads one snapshot, which gives at least what these promise.
 const ISOLATION_LEVELS: &[&str] = &["read uncommitted", "read committed", "repeatable read"];
 
+/// In a search path, the schema that is named after the user.
+const USER_SCHEMA: &str = "$user";
+
 const SETTINGS: &[Setting] = &[
     reported("application_name", "", Accepts::Text),
     setting("bytea_output", "hex", Accepts::Only(&[])),
@@ -51,15 +56,25 @@ const SETTINGS: &[Setting] = &[
     setting("default_transaction_isolation", "repeatable read", Accepts::Only(ISOLATION_LEVELS)),
     reported("default_transaction_read_only", "off", Accepts::Boolean),
     setting("extra_float_digits", "1", Accepts::OneOf(&["1", "2", "3"])),
+    setting("idle_in_transaction_session_timeout", "0", Accepts::Only(&[])),
+    reported("in_hot_standby", "off", Accepts::Nothing),
     reported("integer_datetimes", "on", Accepts::Nothing),
     reported("IntervalStyle", "postgres", Accepts::Only(&[])),
     reported("is_superuser", "on", Accepts::Nothing),
+    setting("jit", "off", Accepts::Only(&["false"])),
     setting("lakewire.result_cache", "off", Accepts::Only(&["false"])),
-    setting("search_path", "public", Accepts::Schemas),
+    setting("lc_collate", "C", Accepts::Nothing),
+    setting("lc_ctype", "C.UTF-8", Accepts::Nothing),
+    setting("lock_timeout", "0", Accepts::Only(&[])),
+    // Drivers read these two as PostgreSQL's limits, to size their own lists and names.
+    setting("max_identifier_length", "63", Accepts::Nothing),
+    setting("max_index_keys", "32", Accepts::Nothing),
+    setting("role", "none", Accepts::Only(&[])),
+    setting("search_path", "\"$user\", public", Accepts::Schemas),
     reported("server_encoding", "UTF8", Accepts::Nothing),
     reported("server_version", concat!("15.0 (Lakewire ", env!("CARGO_PKG_VERSION"), ")"), Accepts::Nothing),
     setting("server_version_num", "150000", Accepts::Nothing),
-    reported("session_authorization", "", Accepts::Nothing),
+    reported("session_authorization", "", Accepts::Reset),
     setting("ssl_renegotiation_limit", "0", Accepts::Only(&[])),
     reported("standard_conforming_strings", "on", Accepts::Only(&["true"])),
     setting("statement_timeout", "0", Accepts::Milliseconds),
@@ -80,6 +95,7 @@ struct Values {
     /// Only those that differ from their defaults.
     text: BTreeMap<&'static str, String>,
     zone: Zone,
+    /// With the user's name in place of `$user`.
     search_path: Arc<[String]>,
     statement_timeout: Duration,
 }
@@ -89,7 +105,7 @@ impl Settings {
         let values = Arc::new(Values {
             text: [("session_authorization", user.to_owned())].into(),
             zone: Zone::UTC,
-            search_path: ["public".to_owned()].into(),
+            search_path: [user.to_owned(), "public".to_owned()].into(),
             statement_timeout: Duration::ZERO,
         });
         let mut settings = Self { now: values.clone(), at_startup: values };
@@ -97,17 +113,19 @@ impl Settings {
             let assignments =
                 if name == "options" { command_line(value)? } else { vec![(name.clone(), value.clone())] };
             for (name, value) in assignments {
-                let is_list = name.eq_ignore_ascii_case("search_path");
-                let values = if is_list {
-                    value.split(',').map(|item| item.trim().trim_matches('"').into()).collect()
-                } else {
-                    vec![value]
-                };
-                settings.set(&name, &values)?;
+                settings.set_text(&name, &value)?;
             }
         }
         settings.at_startup = settings.now.clone();
         Ok(settings)
+    }
+
+    /// Takes a list as one text, as `set_config` and a connection's options give it.
+    pub fn set_text(&mut self, name: &str, text: &str) -> Result<()> {
+        match find(name)?.accepts {
+            Accepts::Schemas => self.set(name, &split_names(text)),
+            _ => self.set(name, &[text.to_owned()]),
+        }
     }
 
     /// No `values` restores the one that the session started with.
@@ -123,7 +141,8 @@ impl Settings {
             )
         };
         let text = match setting.accepts {
-            Accepts::Nothing => {
+            Accepts::Reset if values.is_empty() => given,
+            Accepts::Nothing | Accepts::Reset => {
                 return Err(Error::new(
                     SqlState::CANT_CHANGE_RUNTIME_PARAM,
                     format!("parameter \"{name}\" cannot be changed"),
@@ -145,9 +164,15 @@ impl Settings {
                     Error::unsupported(format!("{name} = {given}")).hint(format!("It is always {}.", setting.default))
                 );
             }
+            Accepts::Schemas if values.is_empty() => {
+                now.search_path = start.search_path.clone();
+                given
+            }
             Accepts::Schemas => {
-                now.search_path = if values.is_empty() { start.search_path.clone() } else { values.into() };
-                now.search_path.iter().map(|schema| sql::quote(schema)).join(", ")
+                let user = &start.text["session_authorization"];
+                let schemas = values.iter().map(|schema| if schema == USER_SCHEMA { user } else { schema });
+                now.search_path = schemas.cloned().collect();
+                values.iter().map(|schema| sql::quote(schema)).join(", ")
             }
             Accepts::Zone => {
                 now.zone = if values.is_empty() { start.zone } else { Zone::parse(&given)? };
@@ -165,7 +190,13 @@ impl Settings {
     pub fn reset(&mut self, name: Option<&str>) -> Result<()> {
         match name {
             Some(name) => self.set(name, &[])?,
-            None => self.now = self.at_startup.clone(),
+            None => {
+                // As in PostgreSQL, this is no way out of a read-only transaction.
+                let before = std::mem::replace(&mut self.now, self.at_startup.clone());
+                if let Some(read_only) = before.text.get("transaction_read_only") {
+                    self.set_text("transaction_read_only", read_only)?;
+                }
+            }
         }
         Ok(())
     }
@@ -190,6 +221,10 @@ impl Settings {
         let changed = |setting: &&Setting| before.is_none_or(|before| before.now.get(setting) != self.now.get(setting));
         let settings = SETTINGS.iter().filter(|setting| setting.reported).filter(changed);
         settings.map(|setting| (setting.name, self.now.get(setting).to_owned())).collect()
+    }
+
+    pub fn application_name(&self) -> &str {
+        self.now.text.get("application_name").map_or("", String::as_str)
     }
 
     pub fn zone(&self) -> Zone {
@@ -232,6 +267,20 @@ fn find(name: &str) -> Result<&'static Setting> {
         let error = Error::new(SqlState::UNDEFINED_OBJECT, format!("unrecognized configuration parameter \"{name}\""));
         names::suggest(error, name, SETTINGS.iter().map(|setting| setting.name))
     })
+}
+
+/// The names in a list such as `gold, "My, Schema"`.
+fn split_names(list: &str) -> Vec<String> {
+    let mut is_quoted = false;
+    let items = list.split(|character: char| {
+        is_quoted ^= character == '"';
+        character == ',' && !is_quoted
+    });
+    let name = |item: &str| match item.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(quoted) => quoted.replace("\"\"", "\""),
+        None => item.to_ascii_lowercase(),
+    };
+    items.map(str::trim).map(name).collect()
 }
 
 /// The settings in a connection's `options`, as in `-c search_path=gold`.

@@ -1,5 +1,6 @@
 //! Transaction blocks, explicit and implicit, with savepoints and the settings that roll back with them.
 
+use super::cursors::Mark;
 use super::settings::Settings;
 use super::{Outcome, Session, Status};
 use crate::dataflow::Run;
@@ -16,6 +17,7 @@ pub struct Block {
     failed: bool,
     started_at_us: i64,
     savepoints: Vec<Savepoint>,
+    cursors: Mark,
     settings_on_rollback: Settings,
     /// The session's settings less those that SET LOCAL made.
     settings_on_commit: Settings,
@@ -25,6 +27,7 @@ struct Savepoint {
     name: Name,
     transaction: Transaction,
     refreshes: usize,
+    cursors: Mark,
     settings: Settings,
     settings_on_commit: Settings,
 }
@@ -46,18 +49,22 @@ impl Session {
 
     /// Commits the implicit transaction, if one is open.
     pub async fn finish(&mut self) -> Result<()> {
+        self.apply_requests()?;
         if self.status() == Status::Idle { self.commit().await } else { Ok(()) }
     }
 
     /// After an error: rolls an implicit transaction back, and fails an explicit one.
     pub fn fail(&mut self) {
+        self.requests.lock().clear();
         match &mut self.block {
             Some(block) if block.explicit => block.failed = true,
             _ => self.rollback(),
         }
     }
 
-    pub(super) fn check_not_failed(&self, statement: &Statement) -> Result<()> {
+    /// Comes before any work on a statement: catches up with the last one, and refuses it in a failed transaction.
+    pub(super) fn admit(&mut self, statement: &Statement) -> Result<()> {
+        self.apply_requests()?;
         let ends_failure = matches!(statement, Statement::Commit | Statement::Rollback | Statement::RollbackTo(_));
         if self.status() == Status::Failed && !ends_failure {
             let message = "current transaction is aborted, commands ignored until end of transaction block";
@@ -74,6 +81,7 @@ impl Session {
             failed: false,
             started_at_us: chrono::Utc::now().timestamp_micros(),
             savepoints: Vec::new(),
+            cursors: self.cursors.mark(),
             settings_on_rollback: self.settings.clone(),
             settings_on_commit: self.settings.clone(),
         })
@@ -104,7 +112,8 @@ impl Session {
                 "SET"
             }
             Statement::Set { name, values, local } => {
-                self.change_settings(*local, |settings| settings.set(name, values))?;
+                let local = *local || name == "transaction_read_only";
+                self.change_settings(local, |settings| settings.set(name, values))?;
                 "SET"
             }
             Statement::Reset(name) => {
@@ -122,8 +131,22 @@ impl Session {
                 self.commit().await?;
                 self.settings.reset(None)?;
                 self.temporary = Default::default();
+                self.cursors.close_all();
                 "DISCARD ALL"
             }
+            Statement::DiscardNothing(tag) => *tag,
+            Statement::Close(None) => {
+                self.cursors.close_all();
+                "CLOSE CURSOR ALL"
+            }
+            Statement::Close(Some(name)) => {
+                self.cursor_columns(&name.text)?;
+                self.close_cursor(&name.text);
+                "CLOSE CURSOR"
+            }
+            // Prepared statements belong to the connection.
+            Statement::Execute { .. } => return Err(Error::unsupported("EXECUTE of another EXECUTE")),
+            Statement::Prepare(_) => "PREPARE",
             Statement::Deallocate(None) => "DEALLOCATE ALL",
             Statement::Deallocate(Some(_)) => "DEALLOCATE",
             _ => return Ok(None),
@@ -141,7 +164,7 @@ impl Session {
         }
     }
 
-    fn change_settings(&mut self, local: bool, change: impl Fn(&mut Settings) -> Result<()>) -> Result<()> {
+    pub(super) fn change_settings(&mut self, local: bool, change: impl Fn(&mut Settings) -> Result<()>) -> Result<()> {
         let block = self.block();
         if !local {
             change(&mut block.settings_on_commit)?;
@@ -177,6 +200,10 @@ impl Session {
             Some(transaction) => transaction.commit().await.map(|temporary| self.temporary = temporary),
             None => Ok(()),
         };
+        self.cursors.close_unheld();
+        if committed.is_err() {
+            self.cursors.close_since(block.cursors);
+        }
         self.settings = if committed.is_ok() { block.settings_on_commit } else { block.settings_on_rollback };
         block.refreshes.iter_mut().for_each(|refresh| refresh.finish(committed.as_ref().copied()));
         committed
@@ -185,16 +212,18 @@ impl Session {
     fn rollback(&mut self) {
         if let Some(block) = self.block.take() {
             self.settings = block.settings_on_rollback;
+            self.cursors.close_since(block.cursors);
         }
     }
 
     fn savepoint(&mut self, name: &Name) -> Result<&'static str> {
         self.check_in_block("SAVEPOINT")?;
-        let (transaction, settings) = (self.current_transaction(), self.settings.clone());
+        let (transaction, settings, cursors) = (self.current_transaction(), self.settings.clone(), self.cursors.mark());
         let block = self.block();
         block.transaction = Some(transaction.clone());
         let (refreshes, settings_on_commit) = (block.refreshes.len(), block.settings_on_commit.clone());
-        block.savepoints.push(Savepoint { name: name.clone(), transaction, refreshes, settings, settings_on_commit });
+        let name = name.clone();
+        block.savepoints.push(Savepoint { name, transaction, refreshes, cursors, settings, settings_on_commit });
         Ok("SAVEPOINT")
     }
 
@@ -207,7 +236,9 @@ impl Session {
         block.refreshes.truncate(savepoint.refreshes);
         block.settings_on_commit = savepoint.settings_on_commit.clone();
         block.failed = false;
+        let cursors = savepoint.cursors;
         self.settings = savepoint.settings.clone();
+        self.cursors.close_since(cursors);
         Ok("ROLLBACK")
     }
 

@@ -1,4 +1,4 @@
-//! What all clients share: the lake and the query engine.
+//! What all clients share: the lake, the query engine and the roster of sessions.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,9 +6,11 @@ use std::sync::Arc;
 use lakewire_catalog::Store;
 use sysinfo::{MemoryRefreshKind, RefreshKind};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio_util::sync::CancellationToken;
 
+use super::roster::Roster;
 use super::settings::Settings;
-use super::{Event, Session};
+use super::{Canceller, Event, Identity, Session};
 use crate::error::Result;
 use crate::lake::Lake;
 use crate::query::Engine;
@@ -23,6 +25,7 @@ pub struct Config {
 pub struct Warehouse {
     pub(super) engine: Arc<Engine>,
     pub(super) system: Arc<System>,
+    pub roster: Arc<Roster>,
 }
 
 impl Warehouse {
@@ -30,7 +33,7 @@ impl Warehouse {
         let lake = Lake::open(&config.warehouse, &config.files).await?;
         let memory_limit = config.memory_limit.unwrap_or_else(default_memory_limit);
         let engine = Arc::new(Engine::new(lake.clone(), usize::try_from(memory_limit).unwrap_or(usize::MAX))?);
-        Ok(Arc::new(Self { engine, system: Arc::new(System(lake)) }))
+        Ok(Arc::new(Self { engine, system: Arc::new(System(lake)), roster: Arc::default() }))
     }
 
     pub fn store(&self) -> &Store {
@@ -45,20 +48,25 @@ impl Warehouse {
         self.engine.lake.close().await;
     }
 
+    /// `hangup` is cancelled when another session terminates this one.
     pub fn connect(
         self: &Arc<Self>,
-        user: &str,
-        startup: &[(String, String)],
+        identity: &Identity,
+        hangup: CancellationToken,
     ) -> Result<(Session, UnboundedReceiver<Event>)> {
         let (events, receiver) = mpsc::unbounded_channel();
+        let canceller = Canceller::default();
         let session = Session {
             warehouse: self.clone(),
-            user: user.into(),
-            settings: Settings::at_startup(user, startup)?,
+            user: identity.user.clone(),
+            settings: Settings::at_startup(&identity.user, &identity.parameters)?,
             reported: None,
+            requests: Default::default(),
             temporary: Default::default(),
+            cursors: Default::default(),
             block: None,
-            canceller: Default::default(),
+            enrolment: self.roster.enrol(identity, canceller.clone(), hangup),
+            canceller,
             events,
         };
         Ok((session, receiver))

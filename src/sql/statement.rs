@@ -58,6 +58,7 @@ pub enum Statement {
         location: String,
     },
     CreateView(Box<CreateView>),
+    CreateIndex(Box<CreateIndex>),
     /// The names of schemas and dataflows have no `schema`.
     Drop {
         kind: ObjectKind,
@@ -99,11 +100,23 @@ pub enum Statement {
         values: Vec<String>,
         local: bool,
     },
-    /// `None` is `ALL`, here and in `Show` and `Deallocate`.
+    /// `None` is `ALL`, here and in `Show`, `Deallocate` and `Close`.
     Reset(Option<String>),
     Show(Option<String>),
     DiscardAll,
+    DiscardTemporary,
+    /// `DISCARD PLANS`, `DISCARD SEQUENCES` or `UNLISTEN`, by its tag. No session holds any of these things.
+    DiscardNothing(&'static str),
+
+    Prepare(Prepare),
+    Execute {
+        name: Name,
+        arguments: Vec<Expr>,
+    },
     Deallocate(Option<Name>),
+    Declare(Declare),
+    Fetch(Fetch),
+    Close(Option<Name>),
 
     DescribeHistory(TableName),
     Restore {
@@ -134,6 +147,32 @@ pub enum Statement {
 pub struct Sql<T> {
     pub tree: Box<T>,
     pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Prepare {
+    pub name: Name,
+    /// The types of the first parameters. Those of the others are inferred.
+    pub parameters: Vec<Declared>,
+    /// A query or a change of rows.
+    pub statement: Box<Statement>,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Declare {
+    pub name: Name,
+    pub hold: bool,
+    pub query: Box<Query>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fetch {
+    pub cursor: Name,
+    /// At least 1. `ALL` is `usize::MAX`.
+    pub count: usize,
+    /// `MOVE`.
+    pub discards: bool,
 }
 
 /// The table whose rows a statement changes.
@@ -299,6 +338,15 @@ pub struct CreateView {
     /// New names for the query's first columns.
     pub column_names: Vec<Name>,
     pub query: Sql<Query>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CreateIndex {
+    pub name: Option<Name>,
+    pub if_not_exists: bool,
+    pub unique: bool,
+    pub table: TableName,
+    pub columns: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

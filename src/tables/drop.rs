@@ -6,6 +6,7 @@ use lakewire_catalog::{Dataflow, Id, Relation, Rule};
 
 use super::{Tables, noun};
 use crate::error::{Error, Result, SqlState};
+use crate::lake::TEMP_SCHEMA;
 use crate::query::names;
 use crate::sql::{Name, ObjectKind, TableName};
 
@@ -36,6 +37,11 @@ impl Tables<'_> {
             }
         }
         self.drop_relations(relations, cascade)
+    }
+
+    pub fn drop_temporary(&mut self) -> Result<()> {
+        let relations = self.catalog().relations_in(TEMP_SCHEMA).cloned().collect();
+        self.drop_relations(relations, true)
     }
 
     pub fn dataflow(&self, name: &Name) -> Result<Arc<Dataflow>> {

@@ -7,6 +7,7 @@ mod create;
 mod dependents;
 mod drop;
 mod edit;
+mod index;
 mod restore;
 mod views;
 mod write;

@@ -14,14 +14,14 @@ use pgwire::messages::startup::{BackendKeyData, ParameterStatus, SecretKey};
 
 use super::client::Client;
 use super::cursor::{ALL_ROWS, Cursor};
-use super::extended::{Portal, Prepared, UNNAMED, no_such_statement};
+use super::extended::Portal;
 use super::fault::{Fault, Flow, contain_panic, violation};
 use super::inbox::{Inbox, QUERY, SYNC, TERMINATE};
-use super::login::Identity;
 use super::outbox::{Outbox, error_response};
+use super::prepared::{Prepared, UNNAMED, no_such_statement};
 use super::{Server, Transport};
 use crate::error::{Error, SqlState};
-use crate::session::{Outcome, Session, Status};
+use crate::session::{Identity, Outcome, Session, Status};
 use crate::sql::{self, Statement};
 
 pub struct Connection {
@@ -34,17 +34,18 @@ pub struct Connection {
 /// Serves a client that has logged in, until it leaves or the server stops.
 pub async fn serve(server: Arc<Server>, transport: Box<dyn Transport>, unread: BytesMut, identity: Identity) {
     let (reader, writer) = tokio::io::split(transport);
-    let mut outbox = Outbox::new(writer);
-    let (session, events) = match server.warehouse.connect(&identity.user, &identity.parameters) {
+    let hangup = server.stopping.child_token();
+    let mut outbox = Outbox::new(writer, hangup.clone());
+    let (session, events) = match server.warehouse.connect(&identity, hangup.clone()) {
         Ok(connected) => connected,
         Err(error) => return dismiss(&mut outbox, &error).await,
     };
-    let key = server.cancellers.register(session.canceller());
-    let client = Client { inbox: Inbox::new(reader, unread, server.stopping.child_token()), outbox, events };
+    let (pid, secret) = session.cancel_key();
+    let client = Client { inbox: Inbox::new(reader, unread, hangup), outbox, events };
     let mut connection = Connection { client, session, statements: HashMap::new(), portals: HashMap::new() };
 
     connection.report_parameters();
-    connection.client.outbox.send(BackendKeyData::new(key.id, SecretKey::I32(key.secret)));
+    connection.client.outbox.send(BackendKeyData::new(pid, SecretKey::I32(secret)));
     let Err(fault) = connection.run().await;
     if let Fault::Statement(error) | Fault::Fatal(error) = fault {
         dismiss(&mut connection.client.outbox, &error).await;
@@ -103,6 +104,7 @@ impl Connection {
     }
 
     async fn query(&mut self, text: &str) -> Flow<()> {
+        self.session.show_active(text);
         self.statements.remove(UNNAMED);
         self.portals.remove(UNNAMED);
         let statements = sql::parse(text)?;
@@ -120,14 +122,30 @@ impl Connection {
         Ok(())
     }
 
-    /// Has the session run a statement, and applies what the statement means for the protocol's own state.
     pub async fn start(&mut self, statement: &Statement, parameters: &[ScalarValue], last: bool) -> Flow<Outcome> {
+        match statement {
+            Statement::Execute { name, arguments } => {
+                Box::pin(self.execute_prepared(&name.text, arguments, last)).await
+            }
+            _ => self.run_statement(statement, parameters, last).await,
+        }
+    }
+
+    /// Has the session run a statement, and applies what the statement means for the protocol's own state.
+    pub async fn run_statement(
+        &mut self,
+        statement: &Statement,
+        parameters: &[ScalarValue],
+        last: bool,
+    ) -> Flow<Outcome> {
         let canceller = self.session.canceller();
         let outcome = self.client.supervise(canceller, self.session.execute(statement, parameters, last)).await?;
-        if matches!(statement, Statement::Commit | Statement::Rollback | Statement::DiscardAll) {
+        if matches!(statement, Statement::Commit | Statement::Rollback | Statement::DiscardAll | Statement::Close(None))
+        {
             self.portals.clear();
         }
         match statement {
+            Statement::Prepare(prepare) => Box::pin(self.prepare(prepare)).await?,
             Statement::Deallocate(Some(name)) => {
                 self.statements.remove(&name.text).ok_or_else(|| no_such_statement(&name.text))?;
             }
@@ -174,6 +192,7 @@ impl Connection {
         if status == TransactionStatus::Idle {
             self.portals.clear();
         }
+        self.session.show_idle();
         self.report_parameters();
         self.client.outbox.send(ReadyForQuery::new(status));
         Ok(self.client.outbox.flush().await?)

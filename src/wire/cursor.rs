@@ -9,7 +9,7 @@ use std::task::Poll;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, StreamExt};
 use pgwire::messages::copy::{CopyDone, CopyOutResponse};
 use pgwire::messages::extendedquery::PortalSuspended;
 use tokio::sync::mpsc;
@@ -19,7 +19,7 @@ use super::client::Client;
 use super::fault::{Flow, panicked};
 use super::outbox::{FULL_BYTES, column_count, column_formats};
 use crate::error::Result;
-use crate::session::Rows;
+use crate::session::{Batches, Rows, Tag};
 use crate::types::copy::{CopyEncoder, CopyFormat, CopyOptions};
 use crate::types::{self, Format, Zone};
 
@@ -30,11 +30,9 @@ const FIRST_SLICE_ROWS: usize = 32;
 const READ_AHEAD_AFTER_ROWS: usize = 4096;
 const READ_AHEAD_BATCHES: usize = 4;
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
-
 pub struct Cursor {
     pub schema: SchemaRef,
-    tag: Option<&'static str>,
+    tag: Tag,
     batches: Batches,
     /// The rows of the latest batch that have not been sent.
     unsent: Option<RecordBatch>,
@@ -56,7 +54,10 @@ impl Cursor {
         if rows == limit {
             client.outbox.send(PortalSuspended::new());
         } else {
-            client.outbox.complete(self.tag.map_or_else(|| format!("SELECT {rows}"), str::to_owned));
+            client.outbox.complete(match self.tag {
+                Tag::Plain(tag) => tag.to_owned(),
+                Tag::Counted(tag) => format!("{tag} {rows}"),
+            });
         }
         Ok(())
     }

@@ -1,11 +1,10 @@
-//! The extended query protocol: prepared statements and portals.
+//! The extended query protocol: its messages, and portals.
 //!
 //! Drivers send Parse, Bind, Describe, Execute and Sync in one write. By looking at the message that follows, such a
 //! statement is planned once, when it runs, unless the types of its parameters have to be inferred first.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::data::{FORMAT_CODE_BINARY, FORMAT_CODE_TEXT, ParameterDescription};
@@ -19,27 +18,12 @@ use postgres_types::Type;
 use super::connection::Connection;
 use super::cursor::{ALL_ROWS, Cursor};
 use super::fault::{Flow, violation};
-use super::outbox::{RESULT_TYPE_CHANGED, spread_formats};
+use super::outbox::spread_formats;
+use super::prepared::{Prepared, UNNAMED};
 use crate::error::{Error, Result, SqlState};
-use crate::session::{Description, Outcome, Status};
-use crate::sql::{self, Statement};
+use crate::session::Status;
+use crate::sql;
 use crate::types::{self, Format};
-
-pub const UNNAMED: &str = "";
-
-pub struct Prepared {
-    /// `None` for the empty query.
-    statement: Option<Statement>,
-    /// The parameter types that the client gave.
-    declared: Vec<Option<Type>>,
-    /// Set when the statement is first described or run. Clients rely on it from then on.
-    signature: OnceLock<Signature>,
-}
-
-struct Signature {
-    parameters: Vec<Type>,
-    columns: Option<SchemaRef>,
-}
 
 pub struct Portal {
     prepared: Arc<Prepared>,
@@ -58,16 +42,14 @@ impl Connection {
         let name = message.name.unwrap_or_default();
         if name.is_empty() {
             self.statements.remove(UNNAMED);
-        } else if self.statements.contains_key(&name) {
-            let message = format!("prepared statement \"{name}\" already exists");
-            return Err(Error::new(SqlState::DUPLICATE_PSTATEMENT, message).into());
         }
+        self.check_name_is_free(&name)?;
         let mut statements = sql::parse(&message.query)?;
         if statements.len() > 1 {
             return Err(Error::syntax("cannot insert multiple commands into a prepared statement").into());
         }
         let declared: Vec<_> = message.type_oids.into_iter().map(declared_type).collect::<Result<_>>()?;
-        let prepared = Prepared { statement: statements.pop(), declared, signature: OnceLock::new() };
+        let prepared = Prepared::new(statements.pop(), message.query, declared);
         // With a Bind on its way, the statement is about to be planned, and its errors surface then.
         if !self.client.inbox.bind_is_next(&name) {
             self.signature(&prepared).await?;
@@ -128,7 +110,11 @@ impl Connection {
             PORTAL => {
                 let (prepared, formats) = match self.portals.get(&name) {
                     Some(portal) => (Arc::clone(&portal.prepared), portal.formats.clone()),
-                    None => return Err(no_such_portal(&name).into()),
+                    // A cursor is a portal too, and drivers describe one this way.
+                    None => {
+                        let columns = self.session.cursor_columns(&name).map_err(|_| no_such_portal(&name))?;
+                        return Ok(self.client.outbox.describe(Some(columns.as_ref()), &[])?);
+                    }
                 };
                 if prepared.is_described_by_running()
                     && self.client.inbox.execute_is_next(&name)
@@ -154,11 +140,12 @@ impl Connection {
             self.portals.insert(name, portal);
             return Ok(());
         };
+        self.session.show_active(&portal.prepared.text);
         portal.progress = match portal.progress {
             Progress::Bound(values) => {
                 let last = self.client.inbox.sync_is_next();
                 let outcome = self.start(statement, &values, last).await?;
-                let columns = if let Outcome::Rows(rows) = &outcome { Some(Arc::clone(&rows.schema)) } else { None };
+                let columns = outcome.columns().cloned();
                 portal.prepared.confirm(columns.as_ref())?;
                 if describe {
                     self.client.outbox.describe(columns.as_deref(), &portal.formats)?;
@@ -187,83 +174,19 @@ impl Connection {
         let name = message.name.unwrap_or_default();
         match message.target_type {
             STATEMENT => drop(self.statements.remove(&name)),
-            PORTAL => drop(self.portals.remove(&name)),
+            PORTAL => {
+                self.portals.remove(&name);
+                self.session.close_cursor(&name);
+            }
             other => return Err(violation(format!("invalid CLOSE message subtype {other}")).into()),
         }
         self.client.outbox.send(CloseComplete::new());
         Ok(())
     }
-
-    fn prepared(&self, name: &str) -> Result<Arc<Prepared>> {
-        self.statements.get(name).cloned().ok_or_else(|| no_such_statement(name))
-    }
-
-    /// Plans the statement, without running it, unless its signature is known.
-    async fn signature<'a>(&mut self, prepared: &'a Prepared) -> Flow<&'a Signature> {
-        if let Some(signature) = prepared.signature.get() {
-            return Ok(signature);
-        }
-        let declared: Vec<_> = prepared.declared.iter().map(|t| t.as_ref().and_then(types::from_pg_type)).collect();
-        let description = match &prepared.statement {
-            Some(statement) => {
-                let canceller = self.session.canceller();
-                self.client.supervise(canceller, self.session.describe(statement, &declared)).await?
-            }
-            None => Description { parameters: Vec::new(), columns: None },
-        };
-        let count = declared.len().max(description.parameters.len());
-        let parameters = (0..count).map(|index| {
-            let declared = prepared.declared.get(index).cloned().flatten();
-            declared.unwrap_or_else(|| description.parameters.get(index).map_or(Type::TEXT, types::pg_type))
-        });
-        let signature = Signature { parameters: parameters.collect(), columns: description.columns };
-        Ok(prepared.signature.get_or_init(|| signature))
-    }
-}
-
-impl Prepared {
-    /// The types of `count` parameters, if the client's word is enough and there is no better.
-    fn complete_declaration(&self, count: usize) -> Option<Vec<Type>> {
-        if self.signature.get().is_some() || self.declared.len() != count {
-            return None;
-        }
-        self.declared.iter().cloned().collect()
-    }
-
-    /// `COPY FROM` is not: it talks to the client as it runs, and the description has to come before that.
-    fn is_described_by_running(&self) -> bool {
-        self.signature.get().is_none() && !matches!(self.statement, None | Some(Statement::CopyFrom { .. }))
-    }
-
-    /// Checks that a run's columns have the types that the client was told, since it will decode them as those.
-    fn confirm(&self, columns: Option<&SchemaRef>) -> Result<()> {
-        let signature = self.signature.get_or_init(|| Signature {
-            parameters: self.declared.iter().flatten().cloned().collect(),
-            columns: columns.cloned(),
-        });
-        if signature.columns.as_deref().map(column_types) == columns.map(|schema| column_types(schema)) {
-            return Ok(());
-        }
-        Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, RESULT_TYPE_CHANGED)
-            .detail("The columns of this statement's result have changed since it was prepared.")
-            .hint("Prepare the statement again."))
-    }
-}
-
-pub fn no_such_statement(name: &str) -> Error {
-    let message = match name {
-        UNNAMED => "unnamed prepared statement does not exist".to_owned(),
-        _ => format!("prepared statement \"{name}\" does not exist"),
-    };
-    Error::new(SqlState::INVALID_SQL_STATEMENT_NAME, message)
 }
 
 fn no_such_portal(name: &str) -> Error {
     Error::new(SqlState::INVALID_CURSOR_NAME, format!("portal \"{name}\" does not exist"))
-}
-
-fn column_types(schema: &Schema) -> Vec<Type> {
-    schema.fields().iter().map(|field| types::pg_type(field.data_type())).collect()
 }
 
 /// `None` asks the server to infer the type.

@@ -1,4 +1,4 @@
-//! From a new socket to a known role: the startup message, then SCRAM-SHA-256.
+//! From a new socket to a known role: TLS, the startup message, then SCRAM-SHA-256.
 //!
 //! No password crosses the wire, and the exchange does not reveal whether a role exists.
 
@@ -8,8 +8,8 @@ use std::sync::{Arc, LazyLock};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::BytesMut;
 use futures::{SinkExt, StreamExt};
-use pgwire::api::auth::sasl::SCRAM_SHA_256_METHOD;
 use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, ScramServerAuth};
+use pgwire::api::auth::sasl::{SCRAM_SHA_256_METHOD, SCRAM_SHA_256_PLUS_METHOD};
 use pgwire::api::{ClientInfo, PgWireConnectionState};
 use pgwire::error::PgWireError;
 use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion, PasswordMessageFamily, Startup};
@@ -18,11 +18,11 @@ use pgwire::tokio::server::{MaybeTls, PgWireMessageServerCodec, negotiate_tls};
 use tokio::net::TcpStream;
 use tokio_util::codec::Framed;
 
-use super::Server;
 use super::fault::{Fault, Flow, violation};
 use super::outbox::error_response;
+use super::{Server, Tls};
 use crate::error::{Error, Result, SqlState};
-use crate::session::DATABASE;
+use crate::session::{DATABASE, Identity};
 
 type Socket = Framed<MaybeTls, PgWireMessageServerCodec<()>>;
 
@@ -33,17 +33,14 @@ pub struct Admitted {
     pub identity: Identity,
 }
 
-pub struct Identity {
-    pub user: String,
-    /// The settings that the client asked for.
-    pub parameters: Vec<(String, String)>,
-}
-
 /// `None` when the client was refused, left, or came only to cancel a statement.
-pub async fn admit(server: &Server, socket: TcpStream) -> Option<Admitted> {
+pub async fn admit(server: &Server, socket: TcpStream, tls: Option<&Tls>) -> Option<Admitted> {
     let peer = socket.peer_addr().ok()?;
-    let mut socket: Socket = negotiate_tls(socket, None).await.ok()??;
-    match identify(server, &mut socket).await {
+    let mut socket: Socket = negotiate_tls(socket, tls.map(|tls| tls.acceptor.clone()))
+        .await
+        .inspect_err(|error| tracing::debug!(%peer, %error, "a connection ended before its login"))
+        .ok()??;
+    match identify(server, &mut socket, tls).await {
         Ok(identity) => {
             let parts = socket.into_parts();
             Some(Admitted { transport: parts.io, unread: parts.read_buf, identity })
@@ -57,15 +54,19 @@ pub async fn admit(server: &Server, socket: TcpStream) -> Option<Admitted> {
     }
 }
 
-async fn identify(server: &Server, socket: &mut Socket) -> Flow<Identity> {
+async fn identify(server: &Server, socket: &mut Socket, tls: Option<&Tls>) -> Flow<Identity> {
     let startup = match receive(socket).await? {
         Frontend::Startup(startup) => startup,
         Frontend::CancelRequest(request) => {
-            server.cancellers.cancel(request.pid, request.secret_key.as_i32());
+            server.warehouse.roster.cancel_by_secret(request.pid, request.secret_key.as_i32());
             return Err(Fault::Gone);
         }
         _ => return Err(violation("invalid startup packet").into()),
     };
+    if tls.is_some_and(|tls| tls.required) && !socket.is_secure() {
+        let error = Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, "this server requires TLS");
+        return Err(error.hint("Turn on encryption in the client, as with sslmode=require.").into());
+    }
     socket.set_state(PgWireConnectionState::AuthenticationInProgress);
 
     let mut parameters = startup.parameters;
@@ -81,23 +82,25 @@ async fn identify(server: &Server, socket: &mut Socket) -> Flow<Identity> {
     })?;
     let database = parameters.remove("database").filter(|name| !name.is_empty()).unwrap_or_else(|| user.clone());
     let secret = secret_of(server, &user).await?;
-    authenticate(socket, &user, secret).await?;
+    let scram = tls.filter(|_| socket.is_secure()).map_or_else(ScramServerAuth::new, |tls| tls.scram.clone());
+    authenticate(socket, &scram, &user, secret).await?;
     if database != DATABASE {
         let error = Error::new(SqlState::INVALID_CATALOG_NAME, format!("database \"{database}\" does not exist"));
         return Err(error.hint(format!("Connect to the database \"{DATABASE}\".")).into());
     }
     socket.send(Backend::Authentication(Authentication::Ok)).await?;
-    Ok(Identity { user, parameters: parameters.into_iter().collect() })
+    Ok(Identity { user, address: Some(socket.socket_addr()), parameters: parameters.into_iter().collect() })
 }
 
-async fn authenticate(socket: &mut Socket, user: &str, secret: ScramSecret) -> Flow<()> {
-    let offer = Authentication::SASL(vec![SCRAM_SHA_256_METHOD.to_owned()]);
-    let first = ask(socket, offer).await?.into_sasl_initial_response()?;
-    if first.auth_method != SCRAM_SHA_256_METHOD {
+async fn authenticate(socket: &mut Socket, scram: &ScramServerAuth, user: &str, secret: ScramSecret) -> Flow<()> {
+    let bound = scram.supports_channel_binding().then_some(SCRAM_SHA_256_PLUS_METHOD);
+    let methods: Vec<String> = bound.into_iter().chain([SCRAM_SHA_256_METHOD]).map(String::from).collect();
+    let first = ask(socket, Authentication::SASL(methods.clone())).await?.into_sasl_initial_response()?;
+    if !methods.contains(&first.auth_method) {
         return Err(violation("client selected an invalid SASL authentication mechanism").into());
     }
     let first = first.data.unwrap_or_default();
-    let (challenge, exchange) = ScramServerAuth::new().on_client_first_message_with_secret(&first, secret)?;
+    let (challenge, exchange) = scram.on_client_first_message_with_secret(&first, secret)?;
     let proof = ask(socket, Authentication::SASLContinue(challenge.into())).await?.into_sasl_response()?;
     let signature = exchange.on_client_final_message(&proof.data).map_err(|_| {
         Error::new(SqlState::INVALID_PASSWORD, format!("password authentication failed for user \"{user}\""))

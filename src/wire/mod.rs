@@ -4,7 +4,6 @@
 //! costs one write. A connection logs in on the runtime that accepted it and then moves to the query runtime:
 //! however busy the queries are, a cancel request gets through.
 
-mod cancel;
 mod client;
 mod connection;
 mod cursor;
@@ -13,7 +12,10 @@ mod fault;
 mod inbox;
 mod login;
 mod outbox;
+mod prepared;
+mod tls;
 
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,9 +28,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::cancel::Cancellers;
-use self::login::{Admitted, Identity};
-use crate::session::Warehouse;
+use self::login::Admitted;
+pub use self::tls::Tls;
+use crate::session::{Identity, Warehouse};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a shutdown waits for statements to stop, and for clients to take their last message.
@@ -41,7 +43,6 @@ const PIPE_BYTES: usize = 256 << 10;
 pub struct Server {
     warehouse: Arc<Warehouse>,
     queries: Handle,
-    cancellers: Cancellers,
     connections: TaskTracker,
     stopping: CancellationToken,
 }
@@ -53,20 +54,14 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 impl Server {
     pub fn new(warehouse: Arc<Warehouse>, queries: Handle) -> Arc<Self> {
-        Arc::new(Self {
-            warehouse,
-            queries,
-            cancellers: Cancellers::default(),
-            connections: TaskTracker::new(),
-            stopping: CancellationToken::new(),
-        })
+        Arc::new(Self { warehouse, queries, connections: TaskTracker::new(), stopping: CancellationToken::new() })
     }
 
     /// Accepts clients until the future is dropped.
-    pub async fn listen(self: &Arc<Self>, listener: TcpListener) {
+    pub async fn listen(self: &Arc<Self>, listener: TcpListener, tls: Option<Tls>) {
         loop {
             match listener.accept().await {
-                Ok((socket, _)) => drop(tokio::spawn(Arc::clone(self).admit(socket))),
+                Ok((socket, _)) => drop(tokio::spawn(Arc::clone(self).admit(socket, tls.clone()))),
                 Err(error) => {
                     tracing::warn!(%error, "could not accept a connection");
                     sleep(ACCEPT_PAUSE).await;
@@ -79,7 +74,7 @@ impl Server {
     /// It begins where a login ends: the server speaks first, up to its first ReadyForQuery.
     pub fn attach(self: &Arc<Self>, user: &str) -> DuplexStream {
         let (near, far) = tokio::io::duplex(PIPE_BYTES);
-        let identity = Identity { user: user.to_owned(), parameters: Vec::new() };
+        let identity = Identity { user: user.to_owned(), address: None, parameters: Vec::new() };
         let connection = connection::serve(Arc::clone(self), Box::new(far), BytesMut::new(), identity);
         self.connections.spawn_on(connection, &self.queries);
         near
@@ -95,9 +90,9 @@ impl Server {
         self.warehouse.close().await;
     }
 
-    async fn admit(self: Arc<Self>, socket: TcpStream) {
+    async fn admit(self: Arc<Self>, socket: TcpStream, tls: Option<Tls>) {
         let Ok(Some(Admitted { transport, unread, identity })) =
-            timeout(LOGIN_TIMEOUT, login::admit(&self, socket)).await
+            timeout(LOGIN_TIMEOUT, login::admit(&self, socket, tls.as_ref())).await
         else {
             return;
         };
@@ -116,6 +111,11 @@ impl Server {
 fn move_to_this_runtime(transport: MaybeTls) -> std::io::Result<Box<dyn Transport>> {
     match transport {
         MaybeTls::Plain(socket) => Ok(Box::new(TcpStream::from_std(socket.into_std()?)?)),
+        MaybeTls::Tls(mut stream) => {
+            let (socket, _) = stream.get_mut();
+            *socket = TcpStream::from_std(socket.as_fd().try_clone_to_owned()?.into())?;
+            Ok(stream)
+        }
         other => Ok(Box::new(other)),
     }
 }

@@ -11,6 +11,7 @@ use pgwire::messages::Message;
 use pgwire::messages::data::{FieldDescription, NoData, RowDescription};
 use pgwire::messages::response::{CommandComplete, ErrorResponse, NoticeResponse};
 use tokio::io::{AsyncWriteExt, WriteHalf};
+use tokio_util::sync::CancellationToken;
 
 use super::Transport;
 use super::fault::panicked;
@@ -28,11 +29,12 @@ pub struct Outbox {
     /// How much of `buffer` has been written.
     written: usize,
     scratch: BytesMut,
+    hangup: CancellationToken,
 }
 
 impl Outbox {
-    pub fn new(writer: WriteHalf<Box<dyn Transport>>) -> Self {
-        Self { writer, buffer: Vec::new(), written: 0, scratch: BytesMut::new() }
+    pub fn new(writer: WriteHalf<Box<dyn Transport>>, hangup: CancellationToken) -> Self {
+        Self { writer, buffer: Vec::new(), written: 0, scratch: BytesMut::new(), hangup }
     }
 
     pub fn send(&mut self, message: impl Message) {
@@ -76,7 +78,17 @@ impl Outbox {
         if self.buffer.len() >= FULL_BYTES { self.flush().await } else { Ok(()) }
     }
 
+    /// Once the connection is to end, this no longer waits for a client that has stopped reading.
     pub async fn flush(&mut self) -> io::Result<()> {
+        let hangup = self.hangup.clone();
+        tokio::select! {
+            biased;
+            written = self.write_buffer() => written,
+            () = hangup.cancelled() => Err(io::ErrorKind::ConnectionAborted.into()),
+        }
+    }
+
+    async fn write_buffer(&mut self) -> io::Result<()> {
         while self.written < self.buffer.len() {
             match self.writer.write(&self.buffer[self.written..]).await? {
                 0 => return Err(io::ErrorKind::WriteZero.into()),
@@ -118,14 +130,14 @@ pub fn column_count(count: usize) -> Result<i16> {
 }
 
 fn describe_field(field: &Field, format: Format) -> FieldDescription {
-    let data_type = field.data_type();
+    let (pg_type, modifier) = types::field_type(field);
     FieldDescription::new(
         without_zeros(field.name()),
         0,
         0,
-        types::pg_type(data_type).oid(),
-        types::type_size(data_type),
-        types::type_modifier(data_type),
+        pg_type.oid(),
+        types::type_size(field.data_type()),
+        modifier,
         i16::from(format == Format::Binary),
     )
 }

@@ -5,7 +5,9 @@ use sqlparser::tokenizer::Token;
 
 use super::Parser;
 use crate::error::{Error, Result};
-use crate::sql::{AlterAction, CommentTarget, CreateView, Existing, Name, ObjectKind, Statement, TableName};
+use crate::sql::{
+    AlterAction, CommentTarget, CreateIndex, CreateView, Existing, Name, ObjectKind, Statement, TableName,
+};
 
 /// Kinds of object that cannot be defined here.
 #[rustfmt::skip]
@@ -14,11 +16,14 @@ const OTHER_KINDS: &[&str] = &[
     "DEFAULT PRIVILEGES", "DOMAIN", "EVENT TRIGGER", "EXTENSION", "FOREIGN DATA WRAPPER", "FOREIGN TABLE", "FUNCTION",
     "GROUP", "INDEX", "LANGUAGE", "OPERATOR", "OWNED", "POLICY", "PROCEDURE", "PUBLICATION", "RECURSIVE VIEW", "ROLE",
     "ROUTINE", "RULE", "SEQUENCE", "SERVER", "STATISTICS", "SUBSCRIPTION", "SYSTEM", "TABLESPACE", "TEXT SEARCH",
-    "TRANSFORM", "TRIGGER", "TYPE", "UNIQUE INDEX", "UNLOGGED TABLE", "USER",
+    "TRANSFORM", "TRIGGER", "TYPE", "UNLOGGED TABLE", "USER",
 ];
 
 impl Parser<'_> {
     pub(super) fn create(&mut self) -> Result<Statement> {
+        if let Some(kind) = self.eat_any(&["INDEX", "UNIQUE INDEX"]) {
+            return self.create_index(kind == "UNIQUE INDEX");
+        }
         let or_replace = self.eat("OR REPLACE");
         let temporary = self.eat_any(&["TEMP", "TEMPORARY", "LOCAL TEMP", "LOCAL TEMPORARY"]).is_some();
         let start = self.inner.index();
@@ -58,6 +63,29 @@ impl Parser<'_> {
         let query = self.stored_query()?;
         self.refuse("", &["WITH CHECK OPTION", "WITH LOCAL CHECK OPTION", "WITH CASCADED CHECK OPTION"])?;
         Ok(Statement::CreateView(Box::new(CreateView { name, or_replace, temporary, column_names, query })))
+    }
+
+    fn create_index(&mut self, unique: bool) -> Result<Statement> {
+        // No statement ever blocks another's writes.
+        self.eat("CONCURRENTLY");
+        let if_not_exists = self.eat("IF NOT EXISTS");
+        let name = if self.at("ON") && !if_not_exists { None } else { Some(self.name()?) };
+        self.expect("ON")?;
+        let table = self.only_table()?;
+        self.after("USING", Self::name)?;
+        let columns = self.parenthesized_list(Self::indexed_column)?;
+        self.refuse("CREATE INDEX ...", &["INCLUDE", "NULLS", "TABLESPACE", "WHERE", "WITH"])?;
+        Ok(Statement::CreateIndex(Box::new(CreateIndex { name, if_not_exists, unique, table, columns })))
+    }
+
+    fn indexed_column(&mut self) -> Result<Name> {
+        if *self.peek(0) == Token::LParen || *self.peek(1) == Token::LParen {
+            return Err(self.unsupported("an index on an expression"));
+        }
+        let column = self.name()?;
+        self.eat_any(&["ASC", "DESC"]);
+        self.eat_any(&["NULLS FIRST", "NULLS LAST"]);
+        Ok(column)
     }
 
     pub(super) fn alter(&mut self) -> Result<Statement> {

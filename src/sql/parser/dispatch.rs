@@ -10,10 +10,9 @@ use crate::sql::Statement;
 /// PostgreSQL's statements that have no counterpart here.
 #[rustfmt::skip]
 const UNSUPPORTED: &[&str] = &[
-    "ANALYSE", "ANALYZE", "CALL", "CHECKPOINT", "CLOSE", "CLUSTER", "COMMIT PREPARED", "DECLARE", "DISCARD PLANS",
-    "DISCARD SEQUENCES", "DISCARD TEMP", "DISCARD TEMPORARY", "DO", "EXECUTE", "FETCH", "GRANT",
-    "IMPORT FOREIGN SCHEMA", "LISTEN", "LOAD", "LOCK", "MOVE", "NOTIFY", "PREPARE", "REASSIGN OWNED", "REINDEX",
-    "REVOKE", "ROLLBACK PREPARED", "SECURITY LABEL", "UNLISTEN",
+    "ANALYSE", "ANALYZE", "CALL", "CHECKPOINT", "CLUSTER", "COMMIT PREPARED", "DO", "GRANT", "IMPORT FOREIGN SCHEMA",
+    "LISTEN", "LOAD", "LOCK", "NOTIFY", "PREPARE TRANSACTION", "REASSIGN OWNED", "REINDEX", "REVOKE",
+    "ROLLBACK PREPARED", "SECURITY LABEL",
 ];
 
 /// The words that start a query or a change of rows.
@@ -47,16 +46,22 @@ impl Parser<'_> {
             "ABORT" | "ROLLBACK" => Self::rollback,
             "ALTER" => Self::alter,
             "BEGIN" => Self::begin,
+            "CLOSE" => Self::close,
             "COMMENT" => Self::comment,
             "COMMIT" | "END" => Self::commit,
             "COPY" => Self::copy,
             "CREATE" => Self::create,
             "DEALLOCATE" => Self::deallocate,
+            "DECLARE" => Self::declare,
             "DESCRIBE" => Self::describe,
-            "DISCARD" => |parser| parser.expect("ALL").map(|()| Statement::DiscardAll),
+            "DISCARD" => Self::discard,
             "DROP" => Self::drop_objects,
+            "EXECUTE" => Self::execute,
             "EXPLAIN" => Self::explain,
+            "FETCH" => |parser| parser.fetch(false),
+            "MOVE" => |parser| parser.fetch(true),
             "OPTIMIZE" => Self::optimize,
+            "PREPARE" => Self::prepare,
             "REFRESH" => Self::refresh,
             "RELEASE" => |parser| parser.savepoint_name().map(Statement::Release),
             "RESET" => Self::reset,
@@ -67,6 +72,7 @@ impl Parser<'_> {
             "START" if self.is_word(1, "TRANSACTION") => Self::begin,
             "SUMMARIZE" => Self::summarize,
             "TRUNCATE" => Self::truncate,
+            "UNLISTEN" => Self::unlisten,
             "VACUUM" => Self::vacuum,
             _ => return Err(self.unexpected()),
         };
@@ -74,11 +80,11 @@ impl Parser<'_> {
         rest(self)
     }
 
-    fn at_row_statement(&self) -> bool {
+    pub(super) fn at_row_statement(&self) -> bool {
         *self.peek(0) == Token::LParen || self.at_any(ROW_STATEMENTS).is_some()
     }
 
-    fn row_statement(&mut self) -> Result<Statement> {
+    pub(super) fn row_statement(&mut self) -> Result<Statement> {
         let with = self.after("WITH", Self::common_tables)?;
         let statement = match self.eat_any(&["INSERT", "UPDATE", "DELETE", "MERGE"]) {
             Some("INSERT") => self.insert(with)?,

@@ -4,6 +4,7 @@
 //! but not honoured here is refused by name (0A000); anything else unexpected is a syntax error (42601).
 
 mod copy;
+mod cursor;
 mod dataflow;
 mod definition;
 mod dispatch;

@@ -73,6 +73,9 @@ impl Parser<'_> {
         if self.eat("SESSION CHARACTERISTICS AS TRANSACTION") {
             return self.set_characteristics();
         }
+        if self.eat("SESSION AUTHORIZATION DEFAULT") {
+            return Ok(Statement::Set { name: "session_authorization".to_owned(), values: Vec::new(), local: false });
+        }
         self.refuse("SET", &["SESSION AUTHORIZATION"])?;
         let local = self.eat_any(&["LOCAL", "SESSION"]) == Some("LOCAL");
         self.refuse("SET", &["CONSTRAINTS", "ROLE", "SESSION AUTHORIZATION", "TRANSACTION SNAPSHOT"])?;
@@ -120,9 +123,21 @@ impl Parser<'_> {
         self.setting_or_all().map(Statement::Show)
     }
 
-    pub(super) fn deallocate(&mut self) -> Result<Statement> {
-        self.eat("PREPARE");
-        Ok(Statement::Deallocate(if self.eat("ALL") { None } else { Some(self.name()?) }))
+    pub(super) fn discard(&mut self) -> Result<Statement> {
+        match self.eat_any(&["ALL", "PLANS", "SEQUENCES", "TEMP", "TEMPORARY"]) {
+            Some("ALL") => Ok(Statement::DiscardAll),
+            Some("PLANS") => Ok(Statement::DiscardNothing("DISCARD PLANS")),
+            Some("SEQUENCES") => Ok(Statement::DiscardNothing("DISCARD SEQUENCES")),
+            Some(_) => Ok(Statement::DiscardTemporary),
+            None => Err(self.expected("ALL, PLANS, SEQUENCES or TEMP")),
+        }
+    }
+
+    pub(super) fn unlisten(&mut self) -> Result<Statement> {
+        if !self.eat_token(&Token::Mul) {
+            self.name()?;
+        }
+        Ok(Statement::DiscardNothing("UNLISTEN"))
     }
 
     fn setting_or_all(&mut self) -> Result<Option<String>> {
