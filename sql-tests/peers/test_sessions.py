@@ -35,8 +35,8 @@ def test_set_config_is_set(db: Connection) -> None:
         db.execute("SELECT set_config('application_name', 'undone', false)")
     assert db.execute("SHOW application_name").fetchall() == [("kept",)]
 
-    db.execute("""SELECT set_config('search_path', 'Gold, "a,b"', false)""")
-    assert db.execute("SHOW search_path").fetchall() == [('gold, "a,b"',)]
+    db.execute("""SELECT set_config('search_path', '"silver,bronze", Gold', false)""")
+    assert db.execute("SELECT current_schema").fetchall() == [("gold",)]
 
 
 def test_activity_follows_a_session(server: Server, db: Connection) -> None:

@@ -194,7 +194,9 @@ def draw_chart(page: Page, dataset: int) -> None:
     source = {"datasource_type": "table", "datasource_id": dataset}
     headers = {"X-CSRFToken": page.request.get("/api/v1/security/csrf_token/").json()["result"]}
     # The chart's controls are filled as a shared link fills them, not by dragging.
-    stored = page.request.post("/api/v1/explore/form_data", data={**source, "form_data": form}, headers=headers)
+    stored = page.request.post(
+        "/api/v1/explore/form_data", data={**source, "form_data": form}, headers=headers
+    )
     assert stored.ok, stored.text()
     address = urlencode({**source, "form_data_key": stored.json()["key"]})
     with page.expect_response(lambda response: "/api/v1/chart/data" in response.url) as answered:
