@@ -6,6 +6,7 @@ import re
 import secrets
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Self
@@ -23,12 +24,13 @@ class Server:
     """A server whose warehouse and log are in `home`, so that it can be started again on the same tables."""
 
     def __init__(
-        self, binary: Path, home: Path, files: Path, variables: dict[str, str] | None = None
+        self, binary: Path, home: Path, files: Path, options: Sequence[str] = (), **variables: str
     ) -> None:
         self.binary = binary
-        self.variables = variables or {}
+        self.variables = variables
         self.home = home
         self.files = files
+        self.options = options
         self.log = home / "server.log"
         self._password = secrets.token_hex(12)
 
@@ -49,7 +51,7 @@ class Server:
         # A file, because a pipe that nobody drains would block the server.
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                [self.binary, "serve", *folders, *address], env=env, stdout=log, stderr=log
+                [self.binary, "serve", *folders, *address, *self.options], env=env, stdout=log, stderr=log
             )
         try:
             self._port = self._await_ready()
