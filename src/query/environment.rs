@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
+use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::semantics::Typed;
-use super::{Engine, Semantics};
+use super::{Engine, Semantics, SystemFunction};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
 use crate::source::{Call, Guess, Inference, Source};
@@ -36,11 +37,31 @@ pub struct Environment {
     pub notify: Arc<dyn Fn(String) + Send + Sync>,
 }
 
-/// Tables that describe the warehouse itself.
+/// Tables and functions that describe the warehouse itself.
 #[async_trait]
 pub trait SystemTables: Send + Sync {
+    /// A table of `sys`.
     async fn rows(&self, name: &TableName, transaction: &Transaction) -> Result<Option<RecordBatch>>;
+
+    /// A table of `pg_catalog` or `information_schema`, unless the search path finds one of the user's first.
+    fn table(
+        &self,
+        name: &TableName,
+        environment: &Environment,
+        transaction: &Transaction,
+    ) -> Result<Option<SystemScan>>;
+
+    fn function(
+        &self,
+        name: &str,
+        args: &[DataType],
+        environment: &Environment,
+        transaction: &Transaction,
+    ) -> Option<SystemFunction>;
 }
+
+/// A system table's schema, and its rows.
+pub type SystemScan = (&'static str, Arc<dyn TableProvider>);
 
 impl Environment {
     /// Runs `work` until it ends or the statement is canceled.
@@ -73,7 +94,7 @@ impl Environment {
     }
 
     /// Lets the binder, which is synchronous, wait for I/O. Most look-ups are ready at once and cost no thread.
-    pub(super) fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut work = pin!(tokio::task::unconstrained(self.cancelable(work)));
         (&mut work)
             .now_or_never()

@@ -16,7 +16,8 @@ mod unpivot;
 
 pub use bind::{Binder, Edits, Reads, RowChanges, Target};
 pub use engine::{Engine, rows_read};
-pub use environment::{Environment, Parameters, SystemTables};
+pub use environment::{Environment, Parameters, SystemScan, SystemTables};
+pub use plan::in_memory;
 pub use rows::Query;
-pub use semantics::Semantics;
+pub use semantics::{Semantics, SystemFunction};
 pub use spool::Spool;

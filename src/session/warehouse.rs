@@ -30,7 +30,7 @@ impl Warehouse {
         let lake = Lake::open(&config.warehouse, &config.files).await?;
         let memory_limit = config.memory_limit.unwrap_or_else(default_memory_limit);
         let engine = Arc::new(Engine::new(lake.clone(), usize::try_from(memory_limit).unwrap_or(usize::MAX))?);
-        Ok(Arc::new(Self { engine, system: Arc::new(System(lake)) }))
+        Ok(Arc::new(Self { engine, system: Arc::new(System::new(lake)) }))
     }
 
     pub fn store(&self) -> &Store {

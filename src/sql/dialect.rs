@@ -15,6 +15,7 @@ use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Word};
 
+use super::operator;
 use super::reserved::is_reserved;
 use super::tokens::{is_name, keyword_of};
 
@@ -123,6 +124,9 @@ impl Dialect for Lakewire {
         if parser.peek_keyword(Keyword::NOT) && keyword_of(&parser.peek_nth_token_ref(1).token) == Keyword::NULL {
             return Some(Ok(self.prec_unknown()));
         }
+        if operator::is_next(parser) {
+            return Some(Ok(self.prec_value(Precedence::PgOther)));
+        }
         POSTGRES.get_next_precedence(parser)
     }
 
@@ -160,6 +164,9 @@ impl Dialect for Lakewire {
 
     /// sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Parsed> {
+        if operator::is_next(parser) {
+            return Some(operator::parse(parser, left, precedence));
+        }
         let build: fn(Box<Expr>, Box<Expr>) -> Expr =
             if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
                 Expr::IsDistinctFrom

@@ -6,6 +6,7 @@
 mod dialect;
 mod name;
 mod nesting;
+mod operator;
 mod parser;
 mod reserved;
 mod statement;
@@ -14,8 +15,9 @@ mod tokens;
 use sqlparser::ast::{Expr, Query};
 
 use self::dialect::{Lakewire, Spark};
-pub use self::name::{Found, Name, TableName, quote};
+pub use self::name::{DATABASE, Found, Name, TableName, quote};
 use self::parser::Parser;
+pub use self::reserved::RESERVED;
 pub use self::statement::*;
 use self::tokens::Tokens;
 use crate::error::{Error, Result, SqlState};

@@ -11,7 +11,7 @@ use super::reserved::is_reserved;
 use crate::error::{Error, Result};
 
 /// The only database, which may stand in front of any table's name.
-const DATABASE: &str = "lakehouse";
+pub const DATABASE: &str = "lakehouse";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name {

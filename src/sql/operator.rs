@@ -13,7 +13,8 @@ pub fn is_next(parser: &Parser) -> bool {
 pub fn parse(parser: &mut Parser, left: &Expr, precedence: u8) -> Result<Expr, ParserError> {
     parser.expect_keyword_is(Keyword::OPERATOR)?;
     parser.expect_token(&Token::LParen)?;
-    if matches!(&parser.peek_token_ref().token, Token::Word(schema) if schema.value.eq_ignore_ascii_case("pg_catalog")) {
+    if matches!(&parser.peek_token_ref().token, Token::Word(schema) if schema.value.eq_ignore_ascii_case("pg_catalog"))
+    {
         parser.advance_token();
         parser.expect_token(&Token::Period)?;
     }

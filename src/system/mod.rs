@@ -1,25 +1,63 @@
-//! Tables that describe the warehouse: the `sys` schema, and the results of SHOW and DESCRIBE.
+//! What describes the warehouse: `pg_catalog`, `information_schema`, `sys`, and the results of SHOW and DESCRIBE.
+//!
+//! `objects` puts the catalog in PostgreSQL's terms, once for each state of it. An `inspector` adds one statement's
+//! search path and transaction. Each `table` lists its rows from those, and the `functions` look things up in them.
 
+mod datum;
+mod functions;
+mod information_schema;
+mod inspector;
 mod listing;
+mod objects;
+mod pg_catalog;
+mod provider;
 pub mod reports;
+mod table;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use lakewire_catalog::Relation;
+use parking_lot::Mutex;
 
+use self::inspector::Inspector;
 pub use self::listing::Listing;
+use self::objects::{Kind, Objects};
+use self::provider::Provider;
 use crate::error::Result;
 use crate::lake::{Lake, Snapshot, Transaction};
-use crate::query::SystemTables;
+use crate::query::{Environment, SystemFunction, SystemScan, SystemTables};
 use crate::sql::TableName;
 
 /// How many tables' logs are read side by side.
 const CONCURRENT_TABLES: usize = 16;
 
-pub struct System(pub Arc<Lake>);
+#[derive(Clone)]
+pub struct System {
+    lake: Arc<Lake>,
+    /// Those of the catalog that was asked about last.
+    objects: Arc<Mutex<Arc<Objects>>>,
+    is_describing_view: bool,
+}
+
+impl System {
+    pub fn new(lake: Arc<Lake>) -> Self {
+        Self { lake, objects: Arc::default(), is_describing_view: false }
+    }
+
+    fn inspector(&self, environment: &Environment, transaction: &Transaction) -> Inspector {
+        let (catalog, owner) = (transaction.catalog(), &environment.semantics.user);
+        let mut objects = Arc::clone(&self.objects.lock());
+        if !objects.describes(catalog, owner) {
+            objects = Arc::new(Objects::of(catalog, owner));
+            *self.objects.lock() = objects.clone();
+        }
+        Inspector { system: self.clone(), objects, environment: environment.clone(), transaction: transaction.clone() }
+    }
+}
 
 #[async_trait]
 impl SystemTables for System {
@@ -30,7 +68,7 @@ impl SystemTables for System {
         let rows = match name.name.text.as_str() {
             "tables" => tables(transaction).await,
             "dataflows" => reports::dataflows(transaction.catalog()),
-            "refreshes" => Listing::of(&self.0.store().refreshes()?)
+            "refreshes" => Listing::of(&self.lake.store().refreshes()?)
                 .bigint("id", |refresh| Some(refresh.id))
                 .text("dataflow", |refresh| Some(&refresh.dataflow))
                 .text("trigger", |refresh| Some(&refresh.trigger))
@@ -39,7 +77,7 @@ impl SystemTables for System {
                 .interval("duration", |refresh| refresh.duration_us)
                 .text("error", |refresh| refresh.error.as_ref())
                 .finish(),
-            "refresh_steps" => Listing::of(&self.0.store().refresh_steps()?)
+            "refresh_steps" => Listing::of(&self.lake.store().refresh_steps()?)
                 .bigint("refresh_id", |(id, _)| Some(*id))
                 .text("step", |(_, step)| Some(&step.step))
                 .text("destination", |(_, step)| step.destination.as_ref())
@@ -52,6 +90,31 @@ impl SystemTables for System {
             _ => return Ok(None),
         };
         rows.map(Some)
+    }
+
+    fn table(
+        &self,
+        name: &TableName,
+        environment: &Environment,
+        transaction: &Transaction,
+    ) -> Result<Option<SystemScan>> {
+        if !table::all().iter().any(|table| table.name == name.name.text) {
+            return Ok(None);
+        }
+        let inspector = self.inspector(environment, transaction);
+        let Some(&Kind::System(table)) = inspector.find(name)?.map(|class| &class.kind) else { return Ok(None) };
+        let scan: SystemScan = (table.namespace.1, Arc::new(Provider::new(table, inspector)?));
+        Ok(Some(scan))
+    }
+
+    fn function(
+        &self,
+        name: &str,
+        args: &[DataType],
+        environment: &Environment,
+        transaction: &Transaction,
+    ) -> Option<SystemFunction> {
+        functions::find(name, args, || self.inspector(environment, transaction))
     }
 }
 

@@ -136,7 +136,8 @@ impl Objects {
 
     /// Whether these are still the objects of `catalog`.
     pub fn describes(&self, catalog: &Catalog, owner: &str) -> bool {
-        self.owner == owner
+        !self.classes.is_empty()
+            && self.owner == owner
             && same(self.catalog.schemas(), catalog.schemas())
             && same(self.catalog.relations(), catalog.relations())
             && same(self.catalog.dataflows(), catalog.dataflows())
@@ -151,9 +152,8 @@ impl Objects {
     pub fn index_of(&self, constraint: &Constraint) -> Option<&Class> {
         let key = match constraint.target() {
             Some((table, columns)) => {
-                let is_match = |key: &&Arc<Constraint>| {
-                    key.is_key() && key.columns().iter().sorted().eq(columns.iter().sorted())
-                };
+                let is_match =
+                    |key: &&Arc<Constraint>| key.is_key() && key.columns().iter().sorted().eq(columns.iter().sorted());
                 self.classes.get(&table)?.constraints.iter().find(is_match)?.as_ref()
             }
             None => constraint,

@@ -34,7 +34,12 @@ impl Provider {
         Ok(Self { table, schema: table.schema()?, inspector })
     }
 
-    async fn rows(&self, state: &dyn Session, projection: Option<&Vec<usize>>, filters: &[Expr]) -> Result<RecordBatch> {
+    async fn rows(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+    ) -> Result<RecordBatch> {
         match &self.table.depends {
             Depends::Nothing(rows) => rows.get_or_init(|| self.list_all()).clone(),
             Depends::Session => self.list_all(),

@@ -121,7 +121,8 @@ impl SystemTable {
     pub fn schema(&self) -> Result<SchemaRef> {
         let of_no_objects = || {
             let objects = Objects::default();
-            let context = Context { objects: &objects, classes: Vec::new(), details: HashMap::new(), environment: None };
+            let context =
+                Context { objects: &objects, classes: Vec::new(), details: HashMap::new(), environment: None };
             self.rows(&context).map(|rows| rows.schema())
         };
         self.schema.get_or_init(of_no_objects).clone()
@@ -182,4 +183,22 @@ impl<'a> Context<'a> {
 /// For [`Logs::of`]: every class needs its own columns.
 pub fn own_columns(class: &Class) -> Vec<Id> {
     class.source().into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn every_table_has_its_own_oid_and_columns_of_known_types() {
+        assert!(all().iter().map(|table| table.oid).all_unique());
+        for table in all() {
+            let schema = table.schema().unwrap_or_else(|error| panic!("{}: {error}", table.name));
+            assert!(schema.fields().iter().map(|field| field.name()).all_unique(), "{}", table.name);
+            let is_known = |field: &FieldRef| PgType::by_oid(types::field_type(field).0.oid()).is_some();
+            assert!(schema.fields().iter().all(is_known), "{}", table.name);
+        }
+    }
 }

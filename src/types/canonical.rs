@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
-use super::{INTERVAL, JSON, JSONB, MAX_PRECISION, TEXT, TIME, TIMESTAMP, UUID, list_of, timestamptz};
+use super::{INTERVAL, JSON, JSONB, MAX_PRECISION, TEXT, TIME, TIMESTAMP, UUID, catalog, list_of, timestamptz};
 
 /// The type that the rest of the server uses for values of any Arrow type.
 pub fn canonical(data_type: &DataType) -> DataType {
@@ -21,6 +21,7 @@ fn canonical_of(data_type: &DataType, is_foreign: bool) -> DataType {
     let canonical = |inner: &DataType| canonical_of(inner, is_foreign);
     match data_type {
         &UUID | &JSON | &JSONB if !is_foreign => data_type.clone(),
+        _ if !is_foreign && catalog::type_and_array(data_type).is_some() => data_type.clone(),
         Boolean => Boolean,
         Int8 | UInt8 | Int16 => Int16,
         UInt16 | Int32 => Int32,

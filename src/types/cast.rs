@@ -20,13 +20,14 @@ use super::encode::{Encoder, booleans};
 use super::forms::calendar::DAY;
 use super::forms::datetime::check_timestamp;
 use super::forms::{decimal, jsonb, out_of_range};
-use super::{Format, JSON, JSONB, Json, MAX_PRECISION, TEXT, Zone, canonical, json, name};
+use super::{Format, JSON, JSONB, Json, MAX_PRECISION, TEXT, Zone, canonical, catalog, json, name};
 use crate::error::{Error, Result, SqlState};
 
 /// Whether PostgreSQL has an explicit cast between the two. Beyond those, nested values cast to JSON.
 pub fn can_cast(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (&canonical(from), &canonical(to)) {
+        (from, to) if catalog::is_renumbering(from, to) => true,
         (Utf8View, _) | (_, Utf8View) | (Boolean, Int32) | (Int32, Boolean) => true,
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) => true,
         (Timestamp(..) | Interval(_), Time64(_)) | (Time64(_), Interval(_)) => true,
@@ -47,6 +48,10 @@ pub fn cast(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> {
         (from, _) if from == to => Ok(array.clone()),
         (Null, _) => Ok(new_null_array(to, array.len())),
         (from, _) if from.is_integer() && to.is_integer() => cast_integers(array, to),
+        (from, _) if catalog::is_renumbering(from, to) => catalog::renumber(array, to),
+        _ if catalog::is_reference(to) => {
+            Err(Error::unsupported(format_args!("this conversion to {}", name(to))).hint("Cast the value itself."))
+        }
         (List(_), List(item)) => {
             let lists = array.as_list::<i32>();
             let (offsets, items) = used_items(lists.offsets(), lists.values().as_ref());

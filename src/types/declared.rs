@@ -1,9 +1,12 @@
 //! Types as they are written in SQL, in any of PostgreSQL's spellings.
 
 use arrow::datatypes::DataType;
+use postgres_types::Type;
 use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, ObjectName, TimezoneInfo};
 
-use super::{INTERVAL, JSON, JSONB, MAX_PRECISION, NUMERIC, TEXT, TIME, TIMESTAMP, UUID, list_of, timestamptz};
+use super::{
+    INTERVAL, JSON, JSONB, MAX_PRECISION, NUMERIC, TEXT, TIME, TIMESTAMP, UUID, catalog, list_of, timestamptz,
+};
 use crate::error::{Error, Result, SqlState};
 
 /// PostgreSQL's limit on the `n` of `varchar(n)`.
@@ -53,6 +56,7 @@ pub fn from_sql(written: &ast::DataType) -> Result<Declared> {
         Sql::Array(ArrayElemTypeDef::SquareBracket(item, _) | ArrayElemTypeDef::AngleBracket(item)) => {
             list_of(from_sql(item)?.data_type)
         }
+        Sql::Regclass => catalog::reference_type(&Type::REGCLASS),
         Sql::Custom(name, modifiers) => return from_catalog_name(name, modifiers),
         Sql::Time(..)
         | Sql::Interval { .. }
@@ -79,7 +83,7 @@ fn from_catalog_name(written: &ObjectName, modifiers: &[String]) -> Result<Decla
         ("bool", []) => DataType::Boolean,
         ("int2", []) => DataType::Int16,
         ("int4", []) => DataType::Int32,
-        ("int8" | "oid", []) => DataType::Int64,
+        ("int8", []) => DataType::Int64,
         ("float4", []) => DataType::Float32,
         ("float8" | "double", []) => DataType::Float64,
         ("numeric", []) => NUMERIC,
@@ -88,7 +92,6 @@ fn from_catalog_name(written: &ObjectName, modifiers: &[String]) -> Result<Decla
         ("text" | "varchar" | "name", []) => TEXT,
         ("varchar", &[length]) => return varchar(length.into()),
         ("bpchar", _) => return Err(blank_padded()),
-        ("char", []) => return varchar(1),
         ("bytea", []) => DataType::Binary,
         ("uuid", []) => UUID,
         ("json", []) => JSON,
@@ -98,6 +101,7 @@ fn from_catalog_name(written: &ObjectName, modifiers: &[String]) -> Result<Decla
         ("timestamptz", [] | [_]) => timestamptz(),
         ("time", [] | [_]) => TIME,
         ("interval", [] | [_]) => INTERVAL,
+        (_, []) if let Some(own) = catalog::by_name(name) => own,
         _ => return Err(unknown(name)),
     };
     Ok(Declared { data_type, max_length: None })
@@ -134,7 +138,7 @@ fn unknown(name: &str) -> Error {
         }
         "xml" | "inet" | "cidr" | "macaddr" => unsupported(name).hint("Use text."),
         "money" => unsupported(name).hint("Use numeric(19,2)."),
-        "timetz" | "tsvector" | "tsquery" | "regclass" | "regtype" | "regproc" => unsupported(name),
+        "timetz" | "tsvector" | "tsquery" => unsupported(name),
         _ => Error::new(SqlState::UNDEFINED_OBJECT, format!("type \"{name}\" does not exist")),
     }
 }

@@ -20,7 +20,7 @@ use super::forms::decimal::Digits;
 use super::forms::json::validate;
 use super::forms::number::{parse_boolean, parse_float, parse_integer};
 use super::forms::{datetime, exactly, interval, invalid_binary, jsonb, string, uuid};
-use super::{Format, JSON, JSONB, UUID, Zone, json};
+use super::{CHAR, Format, JSON, JSONB, OID, UUID, Zone, catalog, json};
 use crate::error::Result;
 
 pub trait Decoder: Send + Sync {
@@ -52,7 +52,9 @@ fn text(of: &DataType, zone: Zone) -> Box<dyn Decoder> {
             primitive::<Decimal128Type>(of, move |text| Digits::parse(text)?.fit(precision, scale))
         }
         DataType::Binary => bytes(string::parse_bytea),
-        UUID => uuids(uuid::parse),
+        UUID => fixed::<16>(uuid::parse),
+        OID => fixed::<4>(catalog::parse_oid),
+        CHAR => fixed::<1>(catalog::parse_char),
         JSON => jsons(),
         JSONB => jsonbs(&[]),
         DataType::Date32 => primitive::<Date32Type>(of, parse_date),
@@ -83,7 +85,9 @@ fn binary(of: &DataType) -> Box<dyn Decoder> {
             out.extend_from_slice(value);
             Ok(())
         }),
-        UUID => uuids(exactly::<16>),
+        UUID => fixed::<16>(exactly::<16>),
+        OID => fixed::<4>(exactly::<4>),
+        CHAR => fixed::<1>(catalog::parse_char),
         JSON => jsons(),
         JSONB => jsonbs(&[jsonb::VERSION]),
         DataType::Date32 => primitive::<Date32Type>(of, datetime::read_binary_date),
@@ -138,8 +142,8 @@ fn bytes(read: fn(&[u8], &mut Vec<u8>) -> Result<()>) -> Box<dyn Decoder> {
     })
 }
 
-fn uuids(read: fn(&[u8]) -> Result<[u8; 16]>) -> Box<dyn Decoder> {
-    flat(FixedSizeBinaryBuilder::with_capacity(0, 16), move |builder, value| {
+fn fixed<const N: usize>(read: fn(&[u8]) -> Result<[u8; N]>) -> Box<dyn Decoder> {
+    flat(FixedSizeBinaryBuilder::with_capacity(0, N as i32), move |builder, value| {
         match value {
             Some(value) => builder.append_value(read(value)?)?,
             None => builder.append_null(),

@@ -12,7 +12,7 @@ use arrow::datatypes::{
 use super::cast::to_canonical;
 use super::forms::number::{write_float, write_integer};
 use super::forms::{array, datetime, decimal, interval, jsonb, length_prefixed, string, uuid};
-use super::{Format, JSON, JSONB, NUMERIC, UUID, Zone, json, pg_type};
+use super::{Format, JSON, JSONB, NUMERIC, UUID, Zone, catalog, json, pg_type};
 use crate::error::Result;
 
 /// Appends a whole DataRow message for each row. `formats` has one entry for each column.
@@ -98,6 +98,9 @@ impl Encoder {
     }
 
     fn text(array: &ArrayRef, zone: Zone) -> Self {
+        if let Some(own) = catalog::encoder(array, Format::Text) {
+            return own;
+        }
         match array.data_type() {
             DataType::Boolean => booleans(array, b"f", b"t"),
             DataType::Int16 => primitive::<Int16Type>(array, write_integer::<i16>),
@@ -123,6 +126,9 @@ impl Encoder {
     }
 
     fn binary(array: &ArrayRef) -> Self {
+        if let Some(own) = catalog::encoder(array, Format::Binary) {
+            return own;
+        }
         macro_rules! big_endian {
             ($arrow:ty) => {
                 primitive::<$arrow>(array, |value, out| out.extend_from_slice(&value.to_be_bytes()))

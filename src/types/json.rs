@@ -18,13 +18,13 @@ use super::decode::{self, Decoder};
 use super::encode::{Encoder, booleans, items_of};
 use super::forms::array::Sink;
 use super::forms::{escape_from, invalid_text, string};
-use super::{Format, JSON, JSONB, Zone};
+use super::{Format, JSON, JSONB, Zone, is_reference};
 use crate::error::{Error, Result, SqlState};
 
 pub fn is_json(canonical: &DataType) -> bool {
     match canonical {
-        DataType::List(item) => item.data_type().is_nested(),
-        other => other.is_nested(),
+        DataType::List(item) => item.data_type().is_nested() && !is_reference(item.data_type()),
+        other => other.is_nested() && !is_reference(other),
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod canonical;
 mod cast;
+mod catalog;
 pub mod copy;
 mod declared;
 mod decode;
@@ -20,11 +21,12 @@ use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 
 pub use canonical::{canonical, from_file, widen};
 pub use cast::{can_cast, cast, jsonb_keys, to_json};
+pub use catalog::{CHAR, OID, is_identifier, is_reference, is_vector, reference_type, references, vector_of};
 pub use declared::{Declared, from_sql};
 pub use encode::{encode_data_rows, text_of};
 pub use forms::json::Json;
 pub use parameter::{decode_parameter, parse_decimal};
-pub use postgres::{from_pg_type, name, pg_type, type_modifier, type_size};
+pub use postgres::{field_type, from_pg_type, name, pg_type, type_size, with_max_length};
 pub use zone::Zone;
 
 pub const TEXT: DataType = DataType::Utf8View;

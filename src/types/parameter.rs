@@ -1,13 +1,12 @@
 //! Single values that come with a statement: its parameters and its numeric literals.
 
-use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::ScalarValue;
-use postgres_types::{Kind, Type};
+use postgres_types::Type;
 
-use super::decode::{self, Decoder};
+use super::decode;
 use super::forms::decimal::Digits;
-use super::forms::{array, exactly, out_of_range};
-use super::{Format, MAX_PRECISION, TEXT, Zone, from_pg_type};
+use super::forms::out_of_range;
+use super::{Format, MAX_PRECISION, TEXT, Zone, from_pg_type, is_reference};
 use crate::error::{Error, Result};
 
 /// A numeric keeps its own digits and scale. The text form of a type that we lack is taken as text.
@@ -21,9 +20,8 @@ pub fn decode_parameter(bytes: Option<&[u8]>, format: Format, pg_type: &Type, zo
             Format::Binary => Digits::read_binary(bytes, &mut buffer)?,
         });
     }
-    let mut decoder = match (from_pg_type(pg_type), format) {
-        (Some(data_type), Format::Text) => decode::decoder(&data_type, format, zone),
-        (Some(data_type), Format::Binary) => binary_decoder(pg_type, &data_type, zone),
+    let mut decoder = match (from_pg_type(pg_type).filter(|known| !is_reference(known)), format) {
+        (Some(data_type), _) => decode::decoder(&data_type, format, zone),
         (None, Format::Binary) if bytes.is_some() && *pg_type != Type::UNKNOWN => {
             return Err(Error::unsupported(format_args!("a binary parameter of type {}", pg_type.name())));
         }
@@ -45,15 +43,4 @@ fn exact_decimal(digits: &Digits<'_>) -> Result<ScalarValue> {
     };
     let length = value.checked_abs().and_then(i128::checked_ilog10).map_or(1, |log| log as u8 + 1);
     Ok(ScalarValue::Decimal128(Some(value), length.max(digits.scale as u8), digits.scale as i8))
-}
-
-/// An `oid` is held as a `bigint`, whose binary form is not its own.
-fn binary_decoder(pg_type: &Type, data_type: &DataType, zone: Zone) -> Box<dyn Decoder> {
-    if let (Kind::Array(element), DataType::List(item)) = (pg_type.kind(), data_type) {
-        return decode::lists(item, binary_decoder(element, item.data_type(), zone), array::split_binary);
-    }
-    match *pg_type {
-        Type::OID => decode::primitive::<Int64Type>(data_type, |oid| Ok(i64::from(u32::from_be_bytes(exactly(oid)?)))),
-        _ => decode::decoder(data_type, Format::Binary, zone),
-    }
 }

@@ -18,7 +18,7 @@ use super::select_list::parts;
 use super::set_function::{element_type, returns_set};
 use super::{Binder, refuse};
 use crate::error::{Error, Result, SqlState};
-use crate::query::semantics::{self, Semantics, Typed};
+use crate::query::semantics::{Semantics, Typed};
 use crate::sql::Name;
 
 /// What may stand in and around a call's parentheses, beside its arguments.
@@ -31,15 +31,10 @@ struct Modifiers {
 }
 
 impl Binder<'_> {
-    pub(super) fn function(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
-        self.reads.volatile |= semantics::is_stable_only(name);
-        self.semantics.function(name, args)
-    }
-
     pub(super) fn call(&mut self, call: &ast::Function, scope: &Scope) -> Result<Typed> {
         let name = match parts(&call.name).as_slice() {
             [name] => name.text.clone(),
-            [schema, name] if schema.text == "pg_catalog" => name.text.clone(),
+            [schema, name] if schema.text == schema_of(&name.text) => name.text.clone(),
             _ => {
                 return Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", call.name)));
             }
@@ -267,6 +262,11 @@ impl Binder<'_> {
 fn has_ranges(key: &DataType) -> bool {
     key.is_numeric()
         || matches!(key, DataType::Utf8View | DataType::Boolean | DataType::Date32 | DataType::Timestamp(..))
+}
+
+/// `information_schema` has a few functions of its own, whose names start alike.
+fn schema_of(function: &str) -> &'static str {
+    if function.starts_with("_pg_") { "information_schema" } else { "pg_catalog" }
 }
 
 fn named_window(name: &ast::Ident, defined: &[ast::NamedWindowDefinition]) -> Result<ast::WindowSpec> {

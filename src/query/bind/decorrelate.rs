@@ -7,13 +7,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
+use arrow::datatypes::{Field, Schema};
+use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Distinct, Expr, ExprSchemable, FetchType, Join, JoinType, Limit, LogicalPlan, Operator,
-    SkipType, binary_expr, lit, when,
+    Aggregate, BinaryExpr, Distinct, Expr, ExprSchemable, FetchType, Join, JoinType, Limit, LogicalPlan,
+    LogicalPlanBuilder, Operator, RecursiveQuery, SkipType, binary_expr, lit, when,
 };
 use itertools::Itertools;
 
@@ -145,6 +146,7 @@ impl Binder<'_> {
             LogicalPlan::Join(join) => return self.expand_join(join, domain),
             LogicalPlan::Limit(limit) => return self.expand_limit(limit, domain),
             LogicalPlan::Union(union) => return self.expand_union(&union.inputs, &outputs, domain),
+            LogicalPlan::RecursiveQuery(query) => return self.expand_recursion(query, &outputs, domain),
             other => match other.inputs().as_slice() {
                 [input] => self.expand((*input).clone(), domain)?,
                 _ => return Err(Error::unsupported("this kind of correlated subquery")),
@@ -232,6 +234,31 @@ impl Binder<'_> {
         Ok(Expanded { plan: plan::union_all(branches)?, domain: carried })
     }
 
+    /// One recursion serves all outer values, since each row that it makes carries the values that it is for.
+    fn expand_recursion(&mut self, query: &RecursiveQuery, outputs: &[Column], domain: &Domain) -> Result<Expanded> {
+        let start = self.expand_union(std::slice::from_ref(&query.static_term), outputs, domain)?;
+        let fields = start.plan.schema().fields().iter();
+        let fields = fields.map(|field| Field::new(field.name(), field.data_type().clone(), true)).collect_vec();
+        let label = self.fresh_name("previous");
+        let previous = plan::scan(label.clone(), Arc::new(CteWorkTable::new(&label, Arc::new(Schema::new(fields)))))?;
+        let mut for_this_row = Vec::new();
+        for (carried, outer) in plan::columns(&previous).skip(outputs.len()).zip(&domain.outer) {
+            let outer = as_outer(Expr::Column(outer.clone()), domain.values.schema())?;
+            for_this_row.push(binary_expr(carried, Operator::IsNotDistinctFrom, outer));
+        }
+        let previous = plan::filter(previous, for_this_row)?;
+        let step = query.recursive_term.as_ref().clone().transform_up(|node| match &node {
+            LogicalPlan::TableScan(scan) if scan.table_name.table() == query.name => {
+                Ok(Transformed::yes(under_names_of(previous.clone(), &node)?))
+            }
+            _ => Ok(Transformed::no(node)),
+        })?;
+        let next = self.expand_union(&[Arc::new(step.data)], outputs, domain)?;
+        let next = under_names_of(next.plan, &start.plan)?;
+        let plan = LogicalPlanBuilder::from(start.plan).to_recursive_query(label, next, query.is_distinct)?.build()?;
+        Ok(Expanded { plan, domain: start.domain })
+    }
+
     fn expand_join(&mut self, join: &Join, domain: &Domain) -> Result<Expanded> {
         let (left, right, kind) = (join.left.as_ref().clone(), join.right.as_ref().clone(), join.join_type);
         let follows_left = matches!(kind, JoinType::Inner | JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti);
@@ -254,6 +281,12 @@ impl Binder<'_> {
         }
         Ok(Expanded { plan: plan::extend(plan, either)?, domain: carried })
     }
+}
+
+/// The first columns of `rows`, named as those of `model` are.
+fn under_names_of(rows: LogicalPlan, model: &LogicalPlan) -> Result<LogicalPlan> {
+    let named = plan::columns(&rows).zip(model.schema().columns()).map(|(value, id)| plan::named(value, &id));
+    plan::project(rows, named)
 }
 
 /// None where that is NULL.

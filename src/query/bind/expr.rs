@@ -35,6 +35,12 @@ impl Binder<'_> {
                     (ast::Expr::Array(array), Ok(to)) if array.elem.is_empty() => {
                         self.semantics.convert(Typed::string("{}"), &to)?
                     }
+                    (_, Ok(to))
+                        if types::is_reference(&to) && matches!(kind, CastKind::Cast | CastKind::DoubleColon) =>
+                    {
+                        let value = self.expr(expr, scope)?;
+                        return self.cast_to_reference(value, &to);
+                    }
                     _ => self.expr(expr, scope)?,
                 };
                 self.semantics.cast(value, data_type, matches!(kind, CastKind::TryCast | CastKind::SafeCast))

@@ -26,6 +26,7 @@ mod set_function;
 mod set_operation;
 mod subquery;
 mod summarize;
+mod system;
 mod table;
 mod table_function;
 mod target;
@@ -49,6 +50,7 @@ use super::semantics::{Semantics, Typed};
 use super::{Environment, Query, plan};
 use crate::error::{Error, Result};
 use crate::lake::Transaction;
+use crate::types;
 
 pub struct Binder<'a> {
     environment: &'a Environment,
@@ -64,6 +66,8 @@ pub struct Binder<'a> {
     names_made: usize,
     /// The name of each scalar subquery's column, by the address of its syntax.
     subquery_names: HashMap<usize, String>,
+    /// The `n` of each column that is a table's `varchar(n)` column, selected as it is.
+    max_lengths: HashMap<PlanColumn, u32>,
     pub reads: Reads,
 }
 
@@ -94,12 +98,15 @@ impl<'a> Binder<'a> {
             in_recursive_term: false,
             names_made: 0,
             subquery_names: HashMap::new(),
+            max_lengths: HashMap::new(),
             reads: Reads::default(),
         }
     }
 
     pub fn bind(&mut self, query: &ast::Query) -> Result<Query> {
-        Ok(self.query(query)?.into_query())
+        let Relation { plan, columns } = self.query(query)?;
+        let field = |column: &Column| types::with_max_length(column.field(), self.max_lengths.get(&column.id).copied());
+        Ok(Query { plan, schema: Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>())) })
     }
 
     /// Lets later queries read `result` by the step's name.
@@ -171,6 +178,9 @@ impl<'a> Binder<'a> {
             let untyped = output.value.is_untyped().then(|| output.value.clone());
             output.value = output.value.clone().settle();
             let id = self.fresh_column(&output.name);
+            if let Some(&length) = output.value.expr.try_as_col().and_then(|source| self.max_lengths.get(source)) {
+                self.max_lengths.insert(id.clone(), length);
+            }
             columns.push(Column { untyped, ..Column::new(&output.name, id, output.value.data_type.clone()) });
         }
         let input = self.join_subqueries(input, outputs.iter_mut().map(|output| &mut output.value.expr))?;
@@ -195,8 +205,8 @@ impl Relation {
 
     /// For a relation whose plan has exactly its columns.
     fn into_query(self) -> Query {
-        let fields = self.columns.into_iter().map(|column| Field::new(column.name, column.data_type, true));
-        Query { plan: self.plan, schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())) }
+        let fields: Vec<Field> = self.columns.iter().map(Column::field).collect();
+        Query { plan: self.plan, schema: Arc::new(Schema::new(fields)) }
     }
 }
 

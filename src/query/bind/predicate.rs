@@ -94,6 +94,9 @@ impl Binder<'_> {
 
     fn text(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<Expr> {
         let value = self.expr(expr, scope)?.settle();
+        if value.data_type == types::CHAR {
+            return Ok(self.semantics.convert(value, &types::TEXT)?.expr);
+        }
         if value.data_type != types::TEXT {
             let message = format!("operator does not exist: LIKE on {}", types::name(&value.data_type));
             return Err(Error::new(SqlState::UNDEFINED_FUNCTION, message).hint("Cast the value to text."));

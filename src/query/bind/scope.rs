@@ -90,6 +90,11 @@ impl Column {
         Expr::Column(self.id.clone())
     }
 
+    /// As a column of a result.
+    pub fn field(&self) -> Field {
+        Field::new(&self.name, self.data_type.clone(), true)
+    }
+
     pub fn value(&self) -> Typed {
         Typed::new(self.expr(), self.data_type.clone())
     }

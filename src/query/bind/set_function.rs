@@ -13,7 +13,9 @@ use crate::types;
 pub const SERIES_TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
 
 /// Each function, and the scalar function that gives its rows as an array.
-const ARRAY_FUNCTIONS: [(&str, &str); 8] = [
+const ARRAY_FUNCTIONS: [(&str, &str); 10] = [
+    ("_pg_expandarray", "_pg_expandarray_list"),
+    ("pg_partition_ancestors", "pg_partition_ancestors_list"),
     ("regexp_split_to_table", "regexp_split_to_array"),
     ("string_to_table", "string_to_array"),
     ("json_array_elements", "json_array_elements_list"),
@@ -39,8 +41,9 @@ impl Binder<'_> {
             ("unnest", [array]) => Ok(array.clone()),
             ("generate_series", _) => self.series_array(args),
             ("generate_subscripts", [_, _]) => {
+                let first = self.function("array_lower", args.clone())?;
                 let last = self.function("array_upper", args)?;
-                self.series_array(vec![Typed::number("1")?, last])
+                self.series_array(vec![first, last])
             }
             _ => self.function(array_function(name).unwrap_or(name), args),
         }

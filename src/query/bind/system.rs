@@ -8,7 +8,7 @@ use datafusion::catalog::TableProvider;
 use super::Binder;
 use super::scope::Relation;
 use crate::error::Result;
-use crate::query::semantics::Typed;
+use crate::query::semantics::{Typed, is_stable_only};
 use crate::query::{names, plan};
 use crate::sql::TableName;
 use crate::types;
@@ -27,7 +27,12 @@ impl Binder<'_> {
         self.system_scan(name.schema.as_ref().map(|schema| schema.text.as_str()), name, plan::in_memory(rows)?)
     }
 
-    fn system_scan(&mut self, schema: Option<&str>, name: &TableName, rows: Arc<dyn TableProvider>) -> Result<Relation> {
+    fn system_scan(
+        &mut self,
+        schema: Option<&str>,
+        name: &TableName,
+        rows: Arc<dyn TableProvider>,
+    ) -> Result<Relation> {
         self.reads.volatile = true;
         Ok(self.scan(&name.name.text, rows)?.labelled(schema, &name.name.text))
     }
@@ -35,7 +40,7 @@ impl Binder<'_> {
     pub(super) fn function(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
         let given: Vec<DataType> = args.iter().map(|arg| arg.data_type.clone()).collect();
         let system = self.environment.system.function(name, &given, self.environment, self.transaction);
-        self.reads.volatile |= system.is_some() || crate::query::semantics::is_stable_only(name);
+        self.reads.volatile |= system.is_some() || is_stable_only(name);
         match system {
             Some(function) => self.semantics.system_function(name, function, args),
             None => self.semantics.function(name, args),

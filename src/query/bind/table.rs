@@ -32,6 +32,12 @@ impl Binder<'_> {
         let written = name.to_string();
         let pinned =
             self.views.last().and_then(|sources| sources.iter().find(|source| source.written == written)).cloned();
+        if pinned.is_none()
+            && version.is_none()
+            && let Some(rows) = self.catalog_table(&name)?
+        {
+            return Ok(rows);
+        }
         let found = match &pinned {
             Some(source) => catalog.relation_by_id(source.relation).cloned(),
             None => names::find_relation(catalog, &self.environment.search_path, &name)?,
@@ -79,6 +85,9 @@ impl Binder<'_> {
         };
         self.reads.fingerprints.insert((Some(table.id), snapshot.fingerprint()));
         let mut rows = self.scan(&table.name, Arc::new(Table::new(snapshot.file_set())))?;
+        for (column, stored) in rows.columns.iter().zip(&snapshot.layout().columns) {
+            self.max_lengths.extend(stored.max_length.map(|length| (column.id.clone(), length)));
+        }
         if version.is_none() {
             mark_primary_key(&mut rows, table);
         }
@@ -101,14 +110,6 @@ impl Binder<'_> {
 
     pub(super) fn scan(&mut self, name: &str, provider: Arc<dyn TableProvider>) -> Result<Relation> {
         Ok(Relation::of(plan::scan(self.fresh_name(name), provider)?))
-    }
-
-    fn system_table(&mut self, name: &TableName) -> Result<Relation> {
-        let rows = self.environment.wait(self.environment.system.rows(name, self.transaction))?;
-        let rows = rows.ok_or_else(|| names::undefined_relation(self.transaction.catalog(), name))?;
-        self.reads.volatile = true;
-        let schema = name.schema.as_ref().map(|schema| schema.text.as_str());
-        Ok(self.scan(&name.name.text, plan::in_memory(rows)?)?.labelled(schema, &name.name.text))
     }
 
     /// Fails if the view no longer gives the columns that it was made with.

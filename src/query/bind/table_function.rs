@@ -15,7 +15,7 @@ use crate::error::{Error, Result, SqlState};
 use crate::query::semantics::Typed;
 use crate::query::{names, plan};
 use crate::source::Sources;
-use crate::sql::Name;
+use crate::sql::{Name, TableName};
 
 /// What a misspelt name is likely to mean here.
 const FUNCTIONS: [&str; 5] = ["read_csv", "read_parquet", "read_delta", "generate_series", "unnest"];
@@ -34,6 +34,13 @@ impl Binder<'_> {
                 return Err(Error::unsupported("WITH ORDINALITY on a file").hint("Use row_number => true."));
             }
             return self.reader(&function, args)?.labelled(None, &function).aliased(alias);
+        }
+        if function == "pg_get_keywords"
+            && args.is_empty()
+            && !with_ordinality
+            && let Some(rows) = self.catalog_table(&TableName::try_from(name)?)?
+        {
+            return rows.aliased(alias);
         }
         let args = self.arguments(args, &Scope::of(&[]))?;
         args.iter().try_for_each(|arg| grouping::refuse_calls(&arg.expr, "functions in FROM"))?;

@@ -25,6 +25,8 @@ pub(super) type Aggregate = fn(Call<'_>, Build<'_>) -> Result<Typed>;
 /// DataFusion's sum adds ten digits to its input's, which is room for ten billion of the largest values.
 const MAX_UNCHECKED_PRECISION: u8 = 28;
 
+const TABLES: [&[(&str, Aggregate)]; 3] = [AGGREGATES, statistics::AGGREGATES, json::AGGREGATES];
+
 const AGGREGATES: &[(&str, Aggregate)] = &[
     ("count", count_rows),
     ("sum", total),
@@ -65,7 +67,11 @@ impl Semantics {
 }
 
 fn find_aggregate(name: &str) -> Option<Aggregate> {
-    [AGGREGATES, statistics::AGGREGATES, json::AGGREGATES].into_iter().find_map(|table| find(table, name))
+    TABLES.into_iter().find_map(|table| find(table, name))
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    TABLES.into_iter().flatten().flat_map(|(names, _)| names.split(' '))
 }
 
 fn count_rows(call: Call, build: Build) -> Result<Typed> {

@@ -19,7 +19,7 @@ use super::cast::wider;
 use super::functions::unify;
 use super::{Typed, keys, text};
 use crate::error::Result;
-use crate::types::{NUMERIC, TEXT, list_of};
+use crate::types::{NUMERIC, TEXT, is_vector, list_of};
 
 pub const FUNCTIONS: Table = &[
     ("array", construct),
@@ -30,7 +30,7 @@ pub const FUNCTIONS: Table = &[
     ("array_remove", remove),
     ("array_replace", replace),
     ("array_slice", slice),
-    ("array_ndims", |c| c.exactly::<1>().and_then(|_| bound(c.or_default(1, 1_i32), |_| 1))),
+    ("array_ndims", |c| c.exactly::<1>().and_then(|_| bound(c.or_default(1, 1_i32), |_, _| 1))),
     ("array_cat array_append array_prepend", concatenate),
     ("cardinality", |c| {
         let list = list_of(item_type(&c, 0)?);
@@ -39,8 +39,9 @@ pub const FUNCTIONS: Table = &[
             a.map(|row| Ok(items(row).len() as i32))
         })
     }),
-    ("array_length array_upper", |c| bound(c, |length| length)),
-    ("array_lower", |c| bound(c, |_| 1)),
+    ("array_length", |c| bound(c, |_, length| length)),
+    ("array_upper", |c| bound(c, |first, length| first + length - 1)),
+    ("array_lower", |c| bound(c, |first, _| first)),
     ("array_to_string", to_string),
     ("string_to_array", from_string),
 ];
@@ -102,12 +103,18 @@ fn construct(call: Call) -> Result<Typed> {
     })
 }
 
+/// An `int2vector` or an `oidvector` counts from 0.
+fn first_subscript(call: &Call) -> Result<i32> {
+    Ok(i32::from(!is_vector(&call.type_of(0)?)))
+}
+
 fn element(call: Call) -> Result<Typed> {
-    let item = item_type(&call, 0)?;
-    call.taking(&[list_of(item.clone()), Int32])?.returning(item, |a| {
+    let (item, first) = (item_type(&call, 0)?, first_subscript(&call)?);
+    let list = call.type_of(0)?;
+    call.taking(&[list, Int32])?.returning(item, move |a| {
         let ((values, items), index) = (lists(a, 0), a.values::<i32>(1));
         let picks = a.collect::<UInt32Array, u32>(|row| {
-            let skipped = usize::try_from(i64::from(index(row)) - 1).ok();
+            let skipped = usize::try_from(i64::from(index(row)) - i64::from(first)).ok();
             Ok(skipped.and_then(|skipped| items(row).nth(skipped)).map(|item| item as u32))
         })?;
         Ok(take(values.as_ref(), picks.as_ref(), None)?)
@@ -228,12 +235,13 @@ fn with_common_item(call: Call<'_>) -> Result<Call<'_>> {
 }
 
 /// An empty array has no dimensions, and so no bounds.
-fn bound(call: Call, of_length: fn(i32) -> i32) -> Result<Typed> {
-    let list = list_of(item_type(&call, 0)?);
+fn bound(call: Call, pick: fn(i32, i32) -> i32) -> Result<Typed> {
+    item_type(&call, 0)?;
+    let (list, first) = (call.type_of(0)?, first_subscript(&call)?);
     call.taking(&[list, Int32])?.returning(Int32, move |a| {
         let ((_, items), dimension) = (lists(a, 0), a.values::<i32>(1));
         a.collect::<Int32Array, i32>(|row| {
-            Ok((dimension(row) == 1 && !items(row).is_empty()).then(|| of_length(items(row).len() as i32)))
+            Ok((dimension(row) == 1 && !items(row).is_empty()).then(|| pick(first, items(row).len() as i32)))
         })
     })
 }
@@ -266,7 +274,7 @@ fn from_string(call: Call) -> Result<Typed> {
     })
 }
 
-fn item_type(call: &Call, position: usize) -> Result<DataType> {
+pub fn item_type(call: &Call, position: usize) -> Result<DataType> {
     match call.type_of(position)? {
         List(item) if !matches!(item.data_type(), List(_)) || call.name == "array_element" => {
             Ok(item.data_type().clone())

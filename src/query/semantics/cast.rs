@@ -17,14 +17,18 @@ use super::to_numeric::{self, own_digits};
 use super::udf::Function;
 use super::{Semantics, Typed, Untyped, calendar, text};
 use crate::error::{Error, Result, SqlState};
-use crate::types::{self, INTERVAL, JSON, JSONB, NUMERIC, TEXT, Zone};
+use crate::types::{self, CHAR, Declared, INTERVAL, JSON, JSONB, NUMERIC, OID, TEXT, Zone};
 
 impl Semantics {
     /// `CAST`, or `TRY_CAST` if `or_null`.
     pub fn cast(&self, value: Typed, to: &ast::DataType, or_null: bool) -> Result<Typed> {
-        use ast::DataType::{Dec, Decimal, Numeric};
+        use ast::DataType::{Char, Dec, Decimal, Numeric};
 
-        let declared = types::from_sql(to)?;
+        let declared = match to {
+            // One character has no room for padding.
+            Char(None) => Declared { data_type: TEXT, max_length: Some(1) },
+            _ => types::from_sql(to)?,
+        };
         let mut target = declared.data_type;
         if matches!(to, Numeric(ExactNumberInfo::None) | Decimal(ExactNumberInfo::None) | Dec(ExactNumberInfo::None)) {
             target = own_digits(&value).map_or(target, Digits::data_type);
@@ -142,6 +146,9 @@ pub fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
             (Timestamp(_, Some(_)), Timestamp(..) | Date32) | (Timestamp(..), Date32) => a.clone(),
             (Timestamp(..) | Date32, Timestamp(..)) => b.clone(),
             (List(a), List(b)) => types::list_of(wider(a.data_type(), b.data_type())?),
+            (&CHAR, &TEXT) | (&TEXT, &CHAR) => TEXT,
+            _ if types::is_identifier(a) && types::is_identifier(b) => OID,
+            _ if [a, b].iter().all(|side| side.is_integer() || types::is_identifier(side)) => Int64,
             _ => return None,
         },
         (Float64, _) | (_, Float64) => Float64,

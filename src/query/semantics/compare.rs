@@ -16,7 +16,7 @@ use super::call::Call;
 use super::cast::operand_type;
 use super::{Semantics, Typed};
 use crate::error::Result;
-use crate::types::{JSON, TEXT, Zone};
+use crate::types::{self, JSON, OID, TEXT, Zone};
 
 impl Semantics {
     /// The results are for comparing, not for showing: an interval, for one, comes back as days and time.
@@ -95,6 +95,10 @@ impl Semantics {
                     .ok_or_else(|| self.call(operator, vec![first.clone(), next.clone()]).undefined())
             })
         };
+        // A `regclass` and its kin compare as OIDs, whatever their names.
+        let without_name =
+            |value: Typed| if types::is_reference(&value.data_type) { self.convert(value, &OID) } else { Ok(value) };
+        let values: Vec<Typed> = values.into_iter().map(without_name).try_collect()?;
         let known = common(&values)?;
         let values: Vec<Typed> = values.into_iter().map(|value| self.resolve(value, &known)).try_collect()?;
         let common = common(&values)?;

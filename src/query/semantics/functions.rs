@@ -11,11 +11,12 @@ use itertools::Itertools;
 
 use super::call::{Call, Table};
 use super::udf::Function;
-use super::{Semantics, Typed, arrays, bytes, format, integers, json, math, regexp, sleep, text, time};
+use super::{Semantics, Typed, arrays, bytes, format, integers, json, math, regexp, sleep, system, text, time};
 use crate::error::{Error, Result, SqlState};
+use crate::sql::DATABASE;
 use crate::types::{TEXT, UUID};
 
-const TABLES: [Table; 12] = [
+const TABLES: [Table; 13] = [
     GENERAL,
     VOLATILE,
     math::FUNCTIONS,
@@ -28,6 +29,7 @@ const TABLES: [Table; 12] = [
     time::FUNCTIONS,
     arrays::FUNCTIONS,
     json::FUNCTIONS,
+    system::FUNCTIONS,
 ];
 
 const VERSION: &str = concat!("PostgreSQL 15.0 (Lakewire ", env!("CARGO_PKG_VERSION"), ")");
@@ -42,7 +44,7 @@ const GENERAL: Table = &[
     ("num_nonnulls", |c| count_arguments(c, false)),
     ("pg_typeof", type_of),
     ("version", |c| constant(&c, Some(VERSION))),
-    ("current_database current_catalog", |c| constant(&c, Some("lakehouse"))),
+    ("current_database current_catalog", |c| constant(&c, Some(DATABASE))),
     ("current_schema", |c| constant(&c, c.semantics.schema.as_deref())),
     ("current_user session_user current_role user", |c| constant(&c, Some(c.semantics.user.as_str()))),
 ];
@@ -75,14 +77,17 @@ impl Semantics {
         if let Some(build) = TABLES.iter().find_map(|table| find(table, name)) {
             return build(call);
         }
-        let known = TABLES.iter().flat_map(|table| table.iter()).flat_map(|(names, _)| names.split(' '));
-        Err(match known.map(|known| (strsim::damerau_levenshtein(known, name), known)).min() {
+        Err(match names().map(|known| (strsim::damerau_levenshtein(known, name), known)).min() {
             Some((distance, near)) if distance <= 2 && distance * 3 <= name.len() => {
                 call.undefined().hint(format!("Perhaps you meant the function \"{near}\"."))
             }
             _ => call.undefined(),
         })
     }
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    TABLES.into_iter().flatten().flat_map(|(names, _)| names.split(' '))
 }
 
 /// The entry that has `name` among its names.

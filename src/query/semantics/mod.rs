@@ -29,6 +29,7 @@ mod real;
 mod regexp;
 mod sleep;
 mod statistics;
+mod system;
 mod text;
 mod time;
 mod time_fields;
@@ -43,6 +44,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Cast, Expr};
 
 pub use self::functions::is_stable_only;
+pub use self::system::SystemFunction;
 use crate::error::Result;
 use crate::types::{self, TEXT, Zone};
 

@@ -66,11 +66,17 @@ impl Semantics {
         let first_form = |name: &'static str| {
             forms.iter().find_map(|form| {
                 let args = form.iter().map(argument).collect();
-                let call = if Self::is_aggregate(name) { self.aggregate(name, args, &build) } else { self.function(name, args) };
+                let call = if Self::is_aggregate(name) {
+                    self.aggregate(name, args, &build)
+                } else {
+                    self.function(name, args)
+                };
                 Some((name, form.clone(), call.ok()?.data_type))
             })
         };
-        functions::names().chain(aggregates::names()).filter_map(first_form).collect()
+        // A name that ends in `_list` is only the inside of a function that returns a set.
+        let names = functions::names().filter(|name| !name.ends_with("_list"));
+        names.chain(aggregates::names()).filter_map(first_form).collect()
     }
 }
 

@@ -64,6 +64,7 @@ impl Function {
         let constants: Option<Vec<_>> =
             args.iter().map(|arg| arg.constant().cloned().map(ColumnarValue::Scalar)).collect();
         if let Some(constants) = constants
+            && self.signature.volatility != Volatility::Volatile
             && let Ok(ColumnarValue::Scalar(value)) = self.evaluate(constants, 1)
         {
             return Typed::literal(value);

@@ -38,7 +38,8 @@ pub fn find(name: &str, args: &[DataType], inspector: impl FnOnce() -> Inspector
         let mut results = Vec::with_capacity(rows);
         for row in 0..rows {
             let args: Vec<Datum> = arrays.iter().map(|array| Datum::at(array, row)).collect();
-            let is_null = args.iter().zip(form.chars()).any(|(arg, letter)| *arg == Datum::Null && letter.is_lowercase());
+            let is_null =
+                args.iter().zip(form.chars()).any(|(arg, letter)| *arg == Datum::Null && letter.is_lowercase());
             results.push(if is_null { Datum::Null } else { body(&inspector, &args)? });
         }
         datum::column(&results, &result_type)

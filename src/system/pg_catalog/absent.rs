@@ -5,26 +5,10 @@ use crate::system::table::SystemTable;
 
 /// Each one's name, its OID or 0 if it is a view, and its columns.
 const TABLES: &[(&str, Oid, &str)] = &[
-    (
-        "pg_auth_members",
-        1261,
-        "roleid oid, member oid, grantor oid, admin_option bool",
-    ),
-    (
-        "pg_db_role_setting",
-        2964,
-        "setdatabase oid, setrole oid, setconfig _text",
-    ),
-    (
-        "pg_default_acl",
-        826,
-        "oid oid, defaclrole oid, defaclnamespace oid, defaclobjtype char, defaclacl _text",
-    ),
-    (
-        "pg_enum",
-        3501,
-        "oid oid, enumtypid oid, enumsortorder float4, enumlabel name",
-    ),
+    ("pg_auth_members", 1261, "roleid oid, member oid, grantor oid, admin_option bool"),
+    ("pg_db_role_setting", 2964, "setdatabase oid, setrole oid, setconfig _text"),
+    ("pg_default_acl", 826, "oid oid, defaclrole oid, defaclnamespace oid, defaclobjtype char, defaclacl _text"),
+    ("pg_enum", 3501, "oid oid, enumtypid oid, enumsortorder float4, enumlabel name"),
     (
         "pg_event_trigger",
         3466,
@@ -47,16 +31,8 @@ const TABLES: &[(&str, Oid, &str)] = &[
         "oid oid, srvname name, srvowner oid, srvfdw oid, srvtype text, srvversion text, srvacl _text,
          srvoptions _text",
     ),
-    (
-        "pg_foreign_table",
-        3118,
-        "ftrelid oid, ftserver oid, ftoptions _text",
-    ),
-    (
-        "pg_inherits",
-        2611,
-        "inhrelid oid, inhparent oid, inhseqno int4, inhdetachpending bool",
-    ),
+    ("pg_foreign_table", 3118, "ftrelid oid, ftserver oid, ftoptions _text"),
+    ("pg_inherits", 2611, "inhrelid oid, inhparent oid, inhseqno int4, inhdetachpending bool"),
     (
         "pg_opclass",
         2616,
@@ -81,16 +57,8 @@ const TABLES: &[(&str, Oid, &str)] = &[
         "oid oid, pubname name, pubowner oid, puballtables bool, pubinsert bool, pubupdate bool, pubdelete bool,
          pubtruncate bool, pubviaroot bool",
     ),
-    (
-        "pg_publication_namespace",
-        6237,
-        "oid oid, pnpubid oid, pnnspid oid",
-    ),
-    (
-        "pg_publication_rel",
-        6106,
-        "oid oid, prpubid oid, prrelid oid, prqual text, prattrs int2vector",
-    ),
+    ("pg_publication_namespace", 6237, "oid oid, pnpubid oid, pnnspid oid"),
+    ("pg_publication_rel", 6106, "oid oid, prpubid oid, prrelid oid, prqual text, prattrs int2vector"),
     (
         "pg_range",
         3541,
@@ -103,11 +71,7 @@ const TABLES: &[(&str, Oid, &str)] = &[
         "seqrelid oid, seqtypid oid, seqstart int8, seqincrement int8, seqmax int8, seqmin int8, seqcache int8,
          seqcycle bool",
     ),
-    (
-        "pg_shdescription",
-        2396,
-        "objoid oid, classoid oid, description text",
-    ),
+    ("pg_shdescription", 2396, "objoid oid, classoid oid, description text"),
     (
         "pg_statistic_ext",
         3381,
@@ -122,11 +86,7 @@ const TABLES: &[(&str, Oid, &str)] = &[
          tginitdeferred bool, tgnargs int2, tgattr int2vector, tgargs bytea, tgqual text, tgoldtable name,
          tgnewtable name",
     ),
-    (
-        "pg_available_extensions",
-        0,
-        "name name, default_version text, installed_version text, comment text",
-    ),
+    ("pg_available_extensions", 0, "name name, default_version text, installed_version text, comment text"),
     (
         "pg_locks",
         0,
@@ -140,11 +100,7 @@ const TABLES: &[(&str, Oid, &str)] = &[
         "schemaname name, tablename name, policyname name, permissive text, roles _name, cmd text, qual text,
          with_check text",
     ),
-    (
-        "pg_rules",
-        0,
-        "schemaname name, tablename name, rulename name, definition text",
-    ),
+    ("pg_rules", 0, "schemaname name, tablename name, rulename name, definition text"),
     (
         "pg_sequences",
         0,

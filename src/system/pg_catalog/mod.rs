@@ -21,6 +21,7 @@ const TABLE_METHOD: Oid = 2;
 const INDEX_METHOD: Oid = 403;
 
 pub fn tables() -> Vec<SystemTable> {
-    let parts = [relations::tables, constraints::tables, types::tables, procedures::tables, server::tables, absent::tables];
+    let parts =
+        [relations::tables, constraints::tables, types::tables, procedures::tables, server::tables, absent::tables];
     parts.into_iter().flat_map(|tables| tables()).collect()
 }

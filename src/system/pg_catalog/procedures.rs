@@ -35,7 +35,8 @@ pub fn all(environment: &Environment) -> &'static [Procedure] {
         let mut add = |name: String, parameters: Vec<Oid>, returns: Oid| {
             all.push(Procedure { oid: oid_of(&name), name, parameters, returns });
         };
-        for (name, parameters, returns) in environment.semantics.signatures().into_iter().chain(functions::signatures()) {
+        for (name, parameters, returns) in environment.semantics.signatures().into_iter().chain(functions::signatures())
+        {
             add(name.into(), parameters.iter().map(oid).collect(), oid(&returns));
         }
         for of in PgType::all() {
@@ -63,7 +64,7 @@ fn oid_of(name: &str) -> Oid {
 }
 
 fn list(context: &Context) -> Result<RecordBatch> {
-    Listing::of(context.environment.map_or(&[][..], |environment| all(environment)))
+    Listing::of(context.environment.map_or(&[][..], all))
         .column("oid", OID, |procedure| procedure.oid)
         .column("proname", TEXT, |procedure| &procedure.name)
         .column("pronamespace", OID, |_| PG_CATALOG.0)
