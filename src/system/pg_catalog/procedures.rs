@@ -1,4 +1,4 @@
-//! Functions: those that SQL can call, each in one of its forms, and the I/O functions by which drivers tell types apart.
+//! The functions that SQL can call, each in one of its forms, and the I/O functions that drivers know types by.
 
 use std::sync::OnceLock;
 
