@@ -15,6 +15,9 @@ pub trait Client: Send + Sync {
     /// As SET, or as SET LOCAL if `local`.
     fn set(&self, name: &str, value: &str, local: bool) -> Result<()>;
 
+    /// The names of the session's open cursors.
+    fn cursors(&self) -> Vec<String>;
+
     /// Every session of the server, this one included.
     fn activity(&self) -> Vec<Activity>;
 

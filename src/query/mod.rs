@@ -4,6 +4,7 @@
 //! and executes it. Planning reads the catalog and files, and never writes.
 
 mod bind;
+mod client;
 mod engine;
 mod environment;
 pub mod names;
@@ -15,8 +16,10 @@ mod spool;
 mod unpivot;
 
 pub use bind::{Binder, Edits, Reads, RowChanges, Target};
+pub use client::{Activity, Client};
 pub use engine::{Engine, rows_read};
-pub use environment::{Environment, Parameters, SystemTables};
+pub use environment::{Environment, Parameters, SystemScan, SystemTables};
+pub use plan::in_memory;
 pub use rows::Query;
-pub use semantics::Semantics;
+pub use semantics::{Semantics, SystemFunction};
 pub use spool::Spool;

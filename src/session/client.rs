@@ -26,6 +26,7 @@ struct StatementClient {
     roster: Arc<Roster>,
     settings: Mutex<Settings>,
     requests: Requests,
+    cursors: Vec<String>,
 }
 
 impl Session {
@@ -35,6 +36,7 @@ impl Session {
             roster: self.warehouse.roster.clone(),
             settings: Mutex::new(self.settings.clone()),
             requests: self.requests.clone(),
+            cursors: self.cursors.names(),
         })
     }
 
@@ -64,6 +66,10 @@ impl Client for StatementClient {
         requests.retain(|earlier| earlier.name != request.name || earlier.local != local);
         requests.push(request);
         Ok(())
+    }
+
+    fn cursors(&self) -> Vec<String> {
+        self.cursors.clone()
     }
 
     fn activity(&self) -> Vec<Activity> {

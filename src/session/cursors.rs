@@ -91,6 +91,10 @@ impl Session {
 }
 
 impl Cursors {
+    pub fn names(&self) -> Vec<String> {
+        self.open.iter().map(|cursor| cursor.name.clone()).collect()
+    }
+
     pub fn mark(&self) -> Mark {
         self.declared
     }

@@ -53,6 +53,7 @@ const SETTINGS: &[Setting] = &[
     reported("client_encoding", "UTF8", Accepts::Only(&["utf-8", "'utf-8'", "unicode", "sql_ascii"])),
     setting("client_min_messages", "notice", Accepts::OneOf(&["debug", "log", "notice", "warning", "error"])),
     reported("DateStyle", "ISO, MDY", Accepts::Only(&["iso", "iso,mdy"])),
+    setting("default_table_access_method", "heap", Accepts::Nothing),
     setting("default_transaction_isolation", "repeatable read", Accepts::Only(ISOLATION_LEVELS)),
     reported("default_transaction_read_only", "off", Accepts::Boolean),
     setting("extra_float_digits", "1", Accepts::OneOf(&["1", "2", "3"])),

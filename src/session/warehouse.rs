@@ -33,7 +33,7 @@ impl Warehouse {
         let lake = Lake::open(&config.warehouse, &config.files).await?;
         let memory_limit = config.memory_limit.unwrap_or_else(default_memory_limit);
         let engine = Arc::new(Engine::new(lake.clone(), usize::try_from(memory_limit).unwrap_or(usize::MAX))?);
-        Ok(Arc::new(Self { engine, system: Arc::new(System(lake)), roster: Arc::default() }))
+        Ok(Arc::new(Self { engine, system: Arc::new(System::new(lake)), roster: Arc::default() }))
     }
 
     pub fn store(&self) -> &Store {

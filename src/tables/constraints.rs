@@ -20,7 +20,7 @@ impl Tables<'_> {
         for constraint in own.into_iter().chain(foreign) {
             let target = self.target(table).await?;
             let (rule, default_name) = self.rule(&target, &constraint.rule).await?;
-            let name = self.constraint_name(&target, constraint.name.as_ref(), &default_name)?;
+            let name = self.constraint_name(&target, &rule, constraint.name.as_ref(), &default_name)?;
             let constraint = Constraint { name, rule };
             self.change_table(table, |table| table.constraints.push(constraint.clone()));
             self.check_stored_rows(table, &constraint).await?;
@@ -76,20 +76,26 @@ impl Tables<'_> {
     }
 
     /// BI tools tell keys apart by schema and name alone, so a made-up name is unique in its schema.
-    fn constraint_name(&self, target: &Target, given: Option<&Name>, default: &str) -> Result<String> {
+    fn constraint_name(&self, target: &Target, rule: &Rule, given: Option<&Name>, default: &str) -> Result<String> {
+        let in_schema = || {
+            let tables =
+                self.catalog().relations_in(&target.relation.schema).filter_map(|relation| relation.as_table());
+            tables.flat_map(|table| &table.constraints)
+        };
         if let Some(given) = given {
             if target.constraints().iter().any(|other| other.name == given.text) {
                 let message =
                     format!("constraint \"{given}\" for relation \"{}\" already exists", target.relation.name);
                 return Err(Error::new(SqlState::DUPLICATE_OBJECT, message));
             }
+            // A key shows as an index of its name.
+            let is_key = |rule: &Rule| matches!(rule, Rule::Key { .. });
+            if is_key(rule) && in_schema().any(|other| other.name == given.text && is_key(&other.rule)) {
+                return Err(super::relation_exists(&given.text));
+            }
             return Ok(given.text.clone());
         }
-        let is_taken = |name: &str| {
-            let tables =
-                self.catalog().relations_in(&target.relation.schema).filter_map(|relation| relation.as_table());
-            tables.flat_map(|table| &table.constraints).any(|other| other.name == name)
-        };
+        let is_taken = |name: &str| in_schema().any(|other| other.name == name);
         let mut candidates =
             std::iter::once(default.to_owned()).chain((1..).map(|number| format!("{default}{number}")));
         Ok(candidates.find(|name| !is_taken(name)).unwrap_or_default())
