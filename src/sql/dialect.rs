@@ -147,6 +147,7 @@ impl Dialect for Lakewire {
                 let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
                 Some(operand.map(|operand| Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(operand) }))
             }
+            Token::LParen if opens_set_operation(parser) => Some(parser.parse_query().map(Expr::Subquery)),
             Token::Mul if opens_unpivot_list(parser) => Some(parse_other_columns(parser)),
             Token::Word(word) => {
                 let name = match role_of(word, parser) {
@@ -177,6 +178,24 @@ impl Dialect for Lakewire {
             };
         Some(parser.parse_subexpr(precedence).map(|right| build(Box::new(left.clone()), Box::new(right))))
     }
+}
+
+/// Whether the parser is at the second parenthesis of `((SELECT ...) UNION ...)`, which sqlparser reads as a value.
+fn opens_set_operation(parser: &Parser) -> bool {
+    let tokens =
+        || (parser.index()..).map(|index| &parser.token_at(index).token).take_while(|token| **token != Token::EOF);
+    let first_word = tokens().find(|token| **token != Token::LParen).map(keyword_of);
+    if parser.get_current_token().token != Token::LParen
+        || !matches!(first_word, Some(Keyword::SELECT | Keyword::WITH | Keyword::VALUES))
+    {
+        return false;
+    }
+    let mut depth = 0;
+    let mut after = tokens().skip_while(|token| {
+        depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
+        depth > 0
+    });
+    matches!(after.nth(1).map(keyword_of), Some(Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT))
 }
 
 /// How Spark spells names and strings, for the tokenizer alone. sqlparser's own Spark dialect has no escapes.

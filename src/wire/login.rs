@@ -43,15 +43,17 @@ pub async fn admit(server: &Server, socket: TcpStream, tls: Option<&Tls>) -> Opt
     match identify(server, &mut socket, tls).await {
         Ok(identity) => {
             let parts = socket.into_parts();
-            Some(Admitted { transport: parts.io, unread: parts.read_buf, identity })
+            return Some(Admitted { transport: parts.io, unread: parts.read_buf, identity });
         }
         Err(Fault::Statement(error) | Fault::Fatal(error)) => {
             tracing::info!(%peer, reason = ?error.report().message, "refused a connection");
             socket.send(Backend::ErrorResponse(error_response("FATAL", &error))).await.ok()?;
-            None
         }
-        Err(Fault::Gone) => None,
+        Err(Fault::Gone) => {}
     }
+    // Under TLS, a client takes a bare end of stream for a failure.
+    socket.close().await.ok()?;
+    None
 }
 
 async fn identify(server: &Server, socket: &mut Socket, tls: Option<&Tls>) -> Flow<Identity> {

@@ -42,7 +42,7 @@ class Queries(Calls):
     def query(self, types: list[str], scope: Scope, single_row: bool = False) -> Sql:
         if single_row and self.chance(0.5):
             return self.select(types, scope, total=True)
-        body = self.body(types, scope, nested=True)
+        body = self.body(types, scope)
         if single_row:
             return sql("{}{} LIMIT 1", body, self.order(types))
         return sql(
@@ -57,12 +57,11 @@ class Queries(Calls):
         limits = ["", " LIMIT 0", " LIMIT 1", " LIMIT 3", " LIMIT 2 OFFSET 1", " OFFSET 2"]
         return optional(self.random.choice([*limits, " FETCH FIRST 2 ROWS WITH TIES"]))
 
-    def body(self, types: list[str], scope: Scope, nested: bool = False) -> Sql:
+    def body(self, types: list[str], scope: Scope) -> Sql:
         if not self.may_nest(0.12):
             return self.select(types, scope)
         left, right = (sql("({})", self.query(types, scope)) for _ in range(2))
-        # In an expression, the parser takes no set operation that starts with a parenthesis.
-        if nested or self.chance(0.5):
+        if self.chance(0.5):
             left = sql("SELECT * FROM {} AS {}", left, self.alias())
         both = sql("{} {} {}", left, self.random.choice(SET_OPERATORS), right)
         return Sql((both,), (sql("{} UNION ALL {}", left, right),))

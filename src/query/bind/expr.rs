@@ -186,14 +186,26 @@ impl Binder<'_> {
         otherwise: Option<&ast::Expr>,
         scope: &Scope,
     ) -> Result<Typed> {
-        let mut tests: Vec<Expr> = match operand {
+        let (operand, tests) = match operand {
             Some(operand) => {
-                let values = self.exprs(arms.iter().map(|arm| &arm.condition).chain([operand]), scope)?;
-                self.semantics.comparable(values)?.into_iter().map(|value| value.expr).collect()
+                let values =
+                    self.exprs(std::iter::once(operand).chain(arms.iter().map(|arm| &arm.condition)), scope)?;
+                let mut values = self.semantics.comparable(values)?;
+                let operand = values.remove(0);
+                let values = values.into_iter().map(|value| value.expr);
+                match operand.data_type {
+                    // The engine's look-up table for such constants panics.
+                    DataType::FixedSizeBinary(_) => {
+                        (None, values.map(|value| operand.expr.clone().eq(value)).collect())
+                    }
+                    _ => (Some(Box::new(operand.expr)), values.collect()),
+                }
             }
-            None => arms.iter().map(|arm| self.condition(&arm.condition, scope, "CASE/WHEN")).collect::<Result<_>>()?,
+            None => {
+                let tests = arms.iter().map(|arm| self.condition(&arm.condition, scope, "CASE/WHEN"));
+                (None, tests.collect::<Result<Vec<_>>>()?)
+            }
         };
-        let operand = operand.and_then(|_| tests.pop()).map(Box::new);
         let results = self.exprs(arms.iter().map(|arm| &arm.result).chain(otherwise), scope)?;
         let data_type = self.semantics.common_type(&results, "CASE")?;
         let convert = |result| Ok(Box::new(self.semantics.convert(result, &data_type)?.expr));

@@ -134,6 +134,7 @@ impl Binder<'_> {
         for arg in args {
             let value = self.constant(arg)?;
             literals.push(lit(match value.data_type() {
+                DataType::Int64 if value.is_null() => ScalarValue::Null,
                 DataType::Timestamp(..) => value.cast_to(&SERIES_TIMESTAMP)?,
                 _ => value,
             }));
