@@ -113,6 +113,13 @@ pub fn limit(input: LogicalPlan, skip: usize, fetch: Option<usize>) -> Result<Lo
     if skip == 0 && fetch.is_none() {
         return Ok(input);
     }
+    // The engine does not protect a sort under an OFFSET with no LIMIT, and may drop it or swap in another.
+    if let (LogicalPlan::Sort(sorted), None) = (&input, fetch) {
+        let (place, kept) = (Column::new_unqualified("place#offset"), columns(&input));
+        let numbered = number_rows(sorted.input.as_ref().clone(), Vec::new(), sorted.expr.clone(), &place)?;
+        let rest = filter(numbered, [Expr::Column(place).gt(lit(skip as u64))])?;
+        return Ok(sort(project(rest, kept)?, sorted.expr.clone()));
+    }
     Ok(LogicalPlanBuilder::from(input).limit(skip, fetch)?.build()?)
 }
 

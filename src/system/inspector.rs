@@ -15,6 +15,7 @@ use crate::query::{Binder, Environment, names};
 use crate::sql::{self, TableName, quote};
 use crate::types;
 
+#[derive(Clone)]
 pub struct Inspector {
     pub system: System,
     pub objects: Arc<Objects>,
@@ -91,7 +92,10 @@ impl Inspector {
     async fn details(&self, id: Id) -> Details {
         let Some(relation) = self.objects.catalog.relation_by_id(id) else { return Details::default() };
         if relation.as_view().is_some() {
-            return Details { columns: self.view_columns(relation).unwrap_or_default(), snapshot: None };
+            // Binding blocks while it waits for a table, which this very task may be in the middle of loading.
+            let (inspector, view) = (self.clone(), relation.clone());
+            let columns = tokio::task::spawn_blocking(move || inspector.view_columns(&view).ok()).await;
+            return Details { columns: columns.ok().flatten().unwrap_or_default(), snapshot: None };
         }
         let Ok(snapshot) = self.transaction.snapshot(id).await else { return Details::default() };
         let field = |column: &Column| {

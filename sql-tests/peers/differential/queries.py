@@ -111,7 +111,9 @@ class Queries(Calls):
         a, b = (str(key.text) for key in keys)
         sets = [f"ROLLUP ({a}, {b})", f"CUBE ({a}, {b})", f"GROUPING SETS (({a}), ({b}), ())"]
         clause = f"{a}, {b}"
-        if self.chance(0.3):
+        # PostgreSQL 15 mixes up two columns of a subquery that select the same value, in grouping sets.
+        may_be_alike = a != b and keys[0].type == keys[1].type and ".c" in a and ".c" in b
+        if self.chance(0.3) and not may_be_alike:
             clause = self.random.choice([*sets, f"{a}, ROLLUP ({b})"])
             aggregates.append(Term(f"grouping({a}, {b})", "int"))
         elif self.chance(0.3):

@@ -33,7 +33,7 @@ mod target;
 mod unpivot;
 mod values;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
@@ -63,6 +63,8 @@ pub struct Binder<'a> {
     /// What the names meant when each view being expanded was defined, innermost last.
     views: Vec<Vec<ViewSource>>,
     in_recursive_term: bool,
+    /// The names of the columns scanned so far.
+    names_scanned: HashSet<String>,
     names_made: usize,
     /// The name of each scalar subquery's column, by the address of its syntax.
     subquery_names: HashMap<usize, String>,
@@ -96,6 +98,7 @@ impl<'a> Binder<'a> {
             outer: Vec::new(),
             views: Vec::new(),
             in_recursive_term: false,
+            names_scanned: HashSet::new(),
             names_made: 0,
             subquery_names: HashMap::new(),
             max_lengths: HashMap::new(),

@@ -109,7 +109,10 @@ impl Binder<'_> {
     }
 
     pub(super) fn scan(&mut self, name: &str, provider: Arc<dyn TableProvider>) -> Result<Relation> {
-        Ok(Relation::of(plan::scan(self.fresh_name(name), provider)?))
+        let rows = Relation::of(plan::scan(self.fresh_name(name), provider)?);
+        // The engine moves filters through joins by bare column name, so no two scans may share one.
+        let repeats = rows.columns.iter().filter(|column| !self.names_scanned.insert(column.name.clone())).count();
+        if repeats > 0 { self.renamed(rows) } else { Ok(rows) }
     }
 
     /// Fails if the view no longer gives the columns that it was made with.

@@ -1,8 +1,8 @@
-//! Hides what is known of an input's values from outer joins and unions, where DataFusion draws wrong conclusions.
+//! Hides what is known of an input's values from outer joins, unions and windows, where DataFusion draws wrong conclusions.
 //!
 //! It takes a column that is constant on one side of a join for constant after it, even where the join pads that side
 //! with NULLs. After a union it lets branches with different constants share one top-k threshold. Either way, sorts
-//! and groupings lose a key.
+//! and groupings lose a key. Under a window it shortens the sort, and then forgets why that was enough.
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,6 +19,7 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
@@ -31,7 +32,7 @@ impl PhysicalOptimizerRule for HideConstants {
         let hide = |node: Arc<dyn ExecutionPlan>| {
             let inputs = node.children().into_iter().enumerate().map(|(index, input)| {
                 let knows_values = !input.equivalence_properties().eq_group().is_empty();
-                if knows_values && mixes_in_other_values(node.as_ref(), index) {
+                if knows_values && is_misled(node.as_ref(), index) {
                     OpaqueExec::over(input.clone())
                 } else {
                     input.clone()
@@ -52,14 +53,13 @@ impl PhysicalOptimizerRule for HideConstants {
     }
 }
 
-/// Whether the columns of this input hold values from elsewhere too, in the node's output.
-fn mixes_in_other_values(node: &dyn ExecutionPlan, input: usize) -> bool {
+fn is_misled(node: &dyn ExecutionPlan, input: usize) -> bool {
     let hashed = node.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type);
     match hashed.or_else(|| node.downcast_ref::<NestedLoopJoinExec>().map(NestedLoopJoinExec::join_type)) {
         Some(JoinType::Left) => input == 1,
         Some(JoinType::Right) => input == 0,
         Some(JoinType::Full) => true,
-        _ => node.downcast_ref::<UnionExec>().is_some(),
+        _ => node.is::<UnionExec>() || node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>(),
     }
 }
 
