@@ -25,6 +25,7 @@ mod number_format;
 mod number_parse;
 mod operators;
 mod pattern;
+mod pattern_groups;
 mod real;
 mod regexp;
 mod sleep;

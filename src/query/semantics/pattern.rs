@@ -6,11 +6,10 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use regex::{Captures, Regex};
-use regex_automata::{Anchored, Input, MatchKind, meta};
+use regex::Regex;
 use regex_syntax::ast::parse::Parser;
-use regex_syntax::ast::{Ast, RepetitionKind, RepetitionRange};
 
+use super::pattern_groups::{Extent, Layout, is_unambiguous};
 use crate::error::{Error, Result, SqlState};
 
 pub struct Pattern {
@@ -21,10 +20,22 @@ pub struct Pattern {
 
 /// What it takes to find the same match as PostgreSQL.
 struct Exact {
-    every_end: meta::Regex,
-    is_greedy: bool,
-    /// The pattern, made to reach the end of the text.
-    to_end: OnceCell<Result<Regex>>,
+    whole: Extent,
+    /// None if the crate finds the same groups.
+    layout: Option<Layout>,
+}
+
+/// A match, which is group 0, and the groups within it.
+pub struct Groups<'t> {
+    text: &'t str,
+    pub whole: Range<usize>,
+    pub spans: Vec<Option<Range<usize>>>,
+}
+
+impl<'t> Groups<'t> {
+    pub fn get(&self, index: usize) -> Option<&'t str> {
+        self.text.get(self.spans.get(index)?.clone()?)
+    }
 }
 
 #[derive(Default)]
@@ -53,44 +64,46 @@ impl Pattern {
     }
 
     /// The matches from a byte onwards. Unlike the crate's, these include an empty match just after another.
-    pub fn matches<'t>(&self, text: &'t str, from: usize) -> impl Iterator<Item = Result<Captures<'t>>> {
+    pub fn matches<'t>(&self, text: &'t str, from: usize) -> impl Iterator<Item = Result<Groups<'t>>> {
         let mut next = Some(from);
         std::iter::from_fn(move || {
-            let groups = self.captures_at(text, next?).transpose()?;
+            let groups = self.groups_at(text, next?).transpose()?;
             // An error repeats, so that skipping matches cannot hide it.
             if let Ok(groups) = &groups {
-                let Range { start, end } = groups.get_match().range();
+                let Range { start, end } = groups.whole;
                 next = if start == end { text[end..].chars().next().map(|c| end + c.len_utf8()) } else { Some(end) };
             }
             Some(groups)
         })
     }
 
-    fn captures_at<'t>(&self, text: &'t str, from: usize) -> Result<Option<Captures<'t>>> {
-        let Some(groups) = self.first.captures_at(text, from) else { return Ok(None) };
-        let (source, found) = (self.first.as_str(), groups.get_match().range());
-        let exact = self.exact.get_or_init(|| Exact::compile(source)).as_ref().map_err(Error::clone)?;
-        let input = Input::new(text).range(found.start..).anchored(Anchored::Yes).earliest(!exact.is_greedy);
-        let end = exact.every_end.search_half(&input).map_or(found.end, |half| half.offset());
-        if end == found.end {
-            return Ok(Some(groups));
+    fn groups_at<'t>(&self, text: &'t str, from: usize) -> Result<Option<Groups<'t>>> {
+        let Some(first) = self.first.captures_at(text, from) else { return Ok(None) };
+        let exact = self.exact.get_or_init(|| Exact::compile(self.first.as_str())).as_ref().map_err(Error::clone)?;
+        let found = first.get_match();
+        let whole = found.start()..exact.whole.preferred_end(text, found.start()).unwrap_or(found.end());
+        let mut spans: Vec<_> = first.iter().map(|group| group.map(|group| group.range())).collect();
+        if let Some(layout) = &exact.layout {
+            spans.fill(None);
+            layout.locate(text, whole.clone(), &mut spans)?;
         }
-        let to_end = exact.to_end.get_or_init(|| build(&format!(r"(?:{source})\z"))).as_ref().map_err(Error::clone)?;
-        let groups = to_end.captures_at(&text[..end], found.start);
-        let groups = groups.filter(|groups| groups.get_match().start() == found.start);
-        groups.map(Some).ok_or_else(|| Error::unsupported("a word boundary at the end of overlapping alternatives"))
+        spans[0] = Some(whole.clone());
+        Ok(Some(Groups { text, whole, spans }))
     }
 }
 
 impl Exact {
     fn compile(source: &str) -> Result<Self> {
-        let every_end = meta::Regex::builder().configure(meta::Config::new().match_kind(MatchKind::All)).build(source);
-        let tree = Parser::new().parse(source).map_err(Error::internal)?;
-        Ok(Self {
-            every_end: every_end.map_err(|_| invalid("regular expression is too complex"))?,
-            is_greedy: greediness(&tree).unwrap_or(true),
-            to_end: OnceCell::new(),
-        })
+        let mut body = source;
+        while let Some((flags, rest)) = body.strip_prefix("(?").and_then(|rest| rest.split_once(')'))
+            && flags.chars().all(|flag| flag.is_ascii_alphabetic())
+        {
+            body = rest;
+        }
+        let modes = &source[..source.len() - body.len()];
+        let tree = Parser::new().parse(body).map_err(Error::internal)?;
+        let layout = if is_unambiguous(&tree) { None } else { Some(Layout::of(modes, &tree)?) };
+        Ok(Self { whole: Extent::of(modes, std::slice::from_ref(&tree))?, layout })
     }
 }
 
@@ -114,20 +127,6 @@ impl Options {
             }
         }
         Ok(options)
-    }
-}
-
-/// The first part of a pattern that has a choice of lengths decides for the whole.
-fn greediness(tree: &Ast) -> Option<bool> {
-    match tree {
-        Ast::Alternation(_) => Some(true),
-        Ast::Repetition(repetition) => match repetition.op.kind {
-            RepetitionKind::Range(RepetitionRange::Exactly(_)) => greediness(&repetition.ast),
-            _ => Some(repetition.greedy),
-        },
-        Ast::Group(group) => greediness(&group.ast),
-        Ast::Concat(parts) => parts.asts.iter().find_map(greediness),
-        _ => None,
     }
 }
 
@@ -237,6 +236,6 @@ fn push_literal(c: char, out: &mut String) {
     out.push_str(&regex::escape(c.encode_utf8(&mut [0; 4])));
 }
 
-fn invalid(reason: &str) -> Error {
+pub fn invalid(reason: &str) -> Error {
     Error::new(SqlState::INVALID_REGULAR_EXPRESSION, format!("invalid regular expression: {reason}"))
 }

@@ -1,13 +1,14 @@
 //! The functions that search, replace and split by a regular expression.
 
+use std::ops::Range;
+
 use arrow::array::{ArrayRef, BooleanArray, StringViewArray};
 use arrow::datatypes::DataType::{Boolean, Int32};
-use regex::{Captures, Match};
 
 use super::Typed;
 use super::arguments::{Arguments, Memo};
 use super::call::{Call, Table};
-use super::pattern::{self, Pattern};
+use super::pattern::{self, Groups, Pattern};
 use super::text::split_at;
 use crate::error::{Error, Result, SqlState};
 use crate::types::{self, TEXT};
@@ -26,8 +27,8 @@ pub const FUNCTIONS: Table = &[
     ("regexp_substr", |c| {
         let c = c.or_default(2, 1_i32).or_default(3, 1_i32).or_default(4, "").or_default(5, 0_i32);
         c.taking(&[TEXT, TEXT, Int32, Int32, TEXT, Int32])?.returning(TEXT, |a| {
-            let mut find = nth_match(a, 4);
-            a.collect::<StringViewArray, _>(|row| Ok(find(row)?.map(|found| found.as_str())))
+            let (text, mut find) = (a.text(0), nth_match(a, 4));
+            a.collect::<StringViewArray, _>(|row| Ok(find(row)?.map(|found| &text(row)[found])))
         })
     }),
     ("regexp_instr", |c| {
@@ -47,7 +48,7 @@ pub fn substring(call: Call) -> Result<Typed> {
         let (text, pattern, mut memo) = (a.text(0), a.text(1), Memo::empty());
         a.collect::<StringViewArray, _>(|row| {
             let found = memo.get((pattern(row), ""), Pattern::compile)?.matches(text(row), 0).next().transpose()?;
-            Ok(found.and_then(|groups| groups.get(usize::from(groups.len() > 1))).map(|group| group.as_str()))
+            Ok(found.and_then(|groups| groups.get(usize::from(groups.spans.len() > 1))))
         })
     })
 }
@@ -86,9 +87,9 @@ fn replace(mut call: Call) -> Result<Typed> {
             };
             for groups in matches_from(pattern, text, start(row))?.skip(skipped).take(wanted) {
                 let groups = groups?;
-                out.push_str(&text[copied..groups.get_match().start()]);
+                out.push_str(&text[copied..groups.whole.start]);
                 expand(replacement(row), &groups, out);
-                copied = groups.get_match().end();
+                copied = groups.whole.end;
             }
             out.push_str(&text[copied..]);
             Ok(())
@@ -97,8 +98,8 @@ fn replace(mut call: Call) -> Result<Typed> {
 }
 
 /// Fills in `\1` to `\9`, and `\&` for the whole match.
-fn expand(replacement: &str, groups: &Captures, out: &mut String) {
-    let group = |index: u8| groups.get(index.into()).map_or("", |group| group.as_str());
+fn expand(replacement: &str, groups: &Groups, out: &mut String) {
+    let group = |index: u8| groups.get(index.into()).unwrap_or("");
     let mut chars = replacement.chars().peekable();
     while let Some(c) = chars.next() {
         match chars.next_if(|next| c == '\\' && matches!(next, '1'..='9' | '&' | '\\')) {
@@ -114,8 +115,8 @@ fn first_match(a: &Arguments) -> Result<ArrayRef> {
     a.write_lists(a.nulls(), |row, list| {
         let pattern = memo.get((pattern(row), flags(row)), Pattern::compile)?;
         let Some(groups) = pattern.matches(text(row), 0).next().transpose()? else { return Ok(false) };
-        for group in groups.iter().skip(usize::from(groups.len() > 1)) {
-            list.append_option(group.map(|group| group.as_str()));
+        for index in usize::from(groups.spans.len() > 1)..groups.spans.len() {
+            list.append_option(groups.get(index));
         }
         Ok(true)
     })
@@ -126,11 +127,11 @@ fn split(a: &Arguments) -> Result<ArrayRef> {
     a.write_lists(a.nulls(), |row, list| {
         let (text, mut start) = (text(row), 0);
         for groups in memo.get((pattern(row), flags(row)), Pattern::compile)?.matches(text, 0) {
-            let found = groups?.get_match();
+            let found = groups?.whole;
             // An empty match at either end, or just after another match, splits nothing.
-            if found.start() < text.len() && found.end() > start {
-                list.append_value(&text[start..found.start()]);
-                start = found.end();
+            if found.start < text.len() && found.end > start {
+                list.append_value(&text[start..found.start]);
+                start = found.end;
             }
         }
         list.append_value(&text[start..]);
@@ -152,13 +153,13 @@ fn position(a: &Arguments) -> Result<ArrayRef> {
         if !matches!(after(row), 0 | 1) {
             return Err(bad_parameter("endoption", after(row)));
         }
-        let byte = find(row)?.map(|found| if after(row) == 1 { found.end() } else { found.start() });
+        let byte = find(row)?.map(|found| if after(row) == 1 { found.end } else { found.start });
         Ok(byte.map_or(0, |byte| text(row)[..byte].chars().count() as i32 + 1))
     })
 }
 
 /// The arguments begin with the text, the pattern, a start and the number of a match. A group's follows the flags.
-fn nth_match<'a>(a: &'a Arguments, flags_at: usize) -> impl FnMut(usize) -> Result<Option<Match<'a>>> {
+fn nth_match(a: &Arguments, flags_at: usize) -> impl FnMut(usize) -> Result<Option<Range<usize>>> {
     let (text, pattern, flags, mut memo) = (a.text(0), a.text(1), a.text(flags_at), Memo::empty());
     let (start, nth, group) = (a.values::<i32>(2), a.values::<i32>(3), a.values::<i32>(flags_at + 1));
     move |row| {
@@ -166,16 +167,14 @@ fn nth_match<'a>(a: &'a Arguments, flags_at: usize) -> impl FnMut(usize) -> Resu
         let (nth, group) = (at_least(nth(row), 1, "n")?, at_least(group(row), 0, "subexpr")?);
         let found = matches_from(pattern, text(row), start(row))?.nth(nth - 1).transpose()?;
         // In a pattern without groups, the whole match counts as the first.
-        Ok(found.and_then(|groups| groups.get(if group == 1 && groups.len() == 1 { 0 } else { group })))
+        Ok(found.and_then(|groups| {
+            groups.spans.get(if group == 1 && groups.spans.len() == 1 { 0 } else { group })?.clone()
+        }))
     }
 }
 
 /// `start` counts characters from 1.
-fn matches_from<'t>(
-    pattern: &Pattern,
-    text: &'t str,
-    start: i32,
-) -> Result<impl Iterator<Item = Result<Captures<'t>>>> {
+fn matches_from<'t>(pattern: &Pattern, text: &'t str, start: i32) -> Result<impl Iterator<Item = Result<Groups<'t>>>> {
     let skipped = at_least(start, 1, "start")? - 1;
     let before = split_at(text, skipped as i64).0;
     let is_within = before.chars().count() == skipped;
