@@ -19,8 +19,28 @@ pub struct Declared {
     pub max_length: Option<u32>,
 }
 
-/// Times keep microseconds whatever precision they ask for.
+/// The type of a column or an element, which cannot promise to round its times.
 pub fn from_sql(written: &ast::DataType) -> Result<Declared> {
+    let declared = cast_target(written)?;
+    if declared.data_type.is_temporal() && second_digits(written).is_some_and(|digits| digits < 6) {
+        return Err(Error::unsupported(format_args!("type {} outside a cast", written.to_string().to_lowercase()))
+            .hint("Leave out the precision: times are stored in microseconds."));
+    }
+    Ok(declared)
+}
+
+/// The `p` of `timestamp(p)` and its like.
+pub fn second_digits(written: &ast::DataType) -> Option<u64> {
+    use ast::DataType as Sql;
+    match written {
+        Sql::Timestamp(digits, _) | Sql::Time(digits, _) | Sql::Interval { precision: digits, .. } => *digits,
+        Sql::Custom(_, modifiers) => modifiers.first()?.parse().ok(),
+        _ => None,
+    }
+}
+
+/// The type that a cast gives. Rounding to its [`second_digits`] is left to the cast.
+pub fn cast_target(written: &ast::DataType) -> Result<Declared> {
     use ast::DataType as Sql;
     let data_type = match written {
         Sql::Bool | Sql::Boolean => DataType::Boolean,
@@ -54,7 +74,11 @@ pub fn from_sql(written: &ast::DataType) -> Result<Declared> {
         Sql::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
         Sql::Interval { fields: None, .. } => INTERVAL,
         Sql::Array(ArrayElemTypeDef::SquareBracket(item, _) | ArrayElemTypeDef::AngleBracket(item)) => {
-            list_of(from_sql(item)?.data_type)
+            let item = from_sql(item)?;
+            if item.max_length.is_some() {
+                return Err(unsupported("varchar(n)[]").hint("Use text[]."));
+            }
+            list_of(item.data_type)
         }
         Sql::Regclass => catalog::reference_type(&Type::REGCLASS),
         Sql::Custom(name, modifiers) => return from_catalog_name(name, modifiers),

@@ -20,7 +20,7 @@ use super::forms::decimal::Digits;
 use super::forms::json::validate;
 use super::forms::number::{parse_boolean, parse_float, parse_integer};
 use super::forms::{datetime, exactly, interval, invalid_binary, jsonb, string, uuid};
-use super::{CHAR, Format, JSON, JSONB, OID, UUID, Zone, catalog, json};
+use super::{CHAR, Format, JSON, JSONB, NUMERIC, OID, UUID, Zone, catalog, json};
 use crate::error::Result;
 
 pub trait Decoder: Send + Sync {
@@ -38,6 +38,18 @@ pub fn decoder(data_type: &DataType, format: Format, zone: Zone) -> Box<dyn Deco
         Format::Text => text(data_type, zone),
         Format::Binary => binary(data_type),
     }
+}
+
+/// Like `decoder`, for values to be stored: `numeric` with no precision refuses those that it would round.
+pub fn column_decoder(of: &DataType, format: Format, zone: Zone) -> Box<dyn Decoder> {
+    if *of != NUMERIC {
+        return decoder(of, format, zone);
+    }
+    let mut buffer = Vec::new();
+    primitive::<Decimal128Type>(of, move |bytes| match format {
+        Format::Text => Digits::parse(bytes)?.unrounded(),
+        Format::Binary => Digits::read_binary(bytes, &mut buffer)?.unrounded(),
+    })
 }
 
 fn text(of: &DataType, zone: Zone) -> Box<dyn Decoder> {

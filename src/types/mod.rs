@@ -22,10 +22,10 @@ use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 pub use canonical::{canonical, from_file, widen};
 pub use cast::{can_cast, cast, jsonb_keys, to_json};
 pub use catalog::{CHAR, OID, is_identifier, is_reference, is_vector, reference_type, references, vector_of};
-pub use declared::{Declared, from_sql};
+pub use declared::{Declared, cast_target, from_sql, second_digits};
 pub use encode::{encode_data_rows, text_of};
 pub use forms::json::Json;
-pub use parameter::{decode_parameter, parse_decimal};
+pub use parameter::{check_places, decode_parameter, parse_decimal};
 pub use postgres::{field_type, from_pg_type, name, pg_type, type_size, with_max_length};
 pub use zone::Zone;
 
@@ -39,10 +39,12 @@ pub const JSON: DataType = DataType::LargeBinary;
 /// Holds a sort key and then the normalized text. Make and read its values with [`cast`].
 pub const JSONB: DataType = DataType::BinaryView;
 /// `numeric` with no precision, and quotients. Its text and binary forms drop trailing zeros.
-pub const NUMERIC: DataType = DataType::Decimal128(MAX_PRECISION, 16);
+pub const NUMERIC: DataType = DataType::Decimal128(MAX_PRECISION, NUMERIC_SCALE);
 
 /// The most digits that a `numeric` holds.
 const MAX_PRECISION: u8 = 38;
+/// The places of a [`NUMERIC`].
+pub const NUMERIC_SCALE: i8 = 16;
 
 pub fn timestamptz() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))

@@ -36,6 +36,11 @@ pub fn parse_decimal(text: &str) -> Result<ScalarValue> {
     exact_decimal(&Digits::parse(text.as_bytes())?)
 }
 
+/// Refuses a number that `numeric` with no precision would round.
+pub fn check_places(text: &str) -> Result<()> {
+    Digits::parse(text.as_bytes())?.unrounded().map(drop)
+}
+
 fn exact_decimal(digits: &Digits<'_>) -> Result<ScalarValue> {
     let Some(value) = digits.at_scale(digits.scale).filter(|_| digits.scale <= i64::from(MAX_PRECISION)) else {
         return Err(out_of_range("value overflows numeric format")

@@ -149,7 +149,7 @@ impl Binder<'_> {
                 }
                 AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride: None }) => {
                     let mut args = vec![value];
-                    for (bound, open) in [(lower_bound, 1), (upper_bound, i32::MAX)] {
+                    for (bound, open) in [(lower_bound, 0), (upper_bound, i32::MAX)] {
                         args.push(match bound {
                             Some(bound) => self.expr(bound, scope)?,
                             None => Typed::literal(ScalarValue::Int32(Some(open))),

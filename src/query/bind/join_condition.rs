@@ -4,7 +4,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, lit};
 
-use super::decorrelate::{as_outer, is_correlated};
+use super::outer::{as_outer, is_correlated};
 use super::subquery::{self, has_subquery};
 use super::{Binder, refuse};
 use crate::error::Result;

@@ -30,7 +30,6 @@ impl Binder<'_> {
 
     /// `value op ANY (array)`.
     pub(super) fn any_element(&mut self, value: Typed, op: &BinaryOperator, mut array: Typed) -> Result<Expr> {
-        let operator = comparison(op)?;
         if array.is_untyped() {
             let item = match value.clone().settle().data_type {
                 DataType::Decimal128(..) => types::NUMERIC,
@@ -44,7 +43,7 @@ impl Binder<'_> {
         let item = item.data_type().clone();
         refuse([(item.is_nested(), "ANY or ALL over an array of arrays or rows")])?;
         let is_volatile = value.expr.is_volatile() || array.expr.is_volatile();
-        refuse([(is_volatile && operator != Operator::Eq, "ANY or ALL with a volatile operand")])?;
+        refuse([(is_volatile && *op != BinaryOperator::Eq, "ANY or ALL with a volatile operand")])?;
         if let Some(ScalarValue::List(list)) = array.expr.as_literal()
             && list.is_valid(0)
         {
@@ -54,7 +53,7 @@ impl Binder<'_> {
         }
 
         // Some element passes if the least or the greatest does.
-        let ends = match operator {
+        let ends = match comparison(op)? {
             Operator::Eq => return Ok(self.function("array_has", vec![array, value])?.expr),
             Operator::Lt | Operator::LtEq => vec![array_max_udf()],
             Operator::Gt | Operator::GtEq => vec![array_min_udf()],
@@ -75,7 +74,7 @@ impl Binder<'_> {
         let (listed, others): (Vec<_>, Vec<_>) = items.into_iter().partition(is_listed);
         let mut tests = if listed.is_empty() { Vec::new() } else { self.list_tests(value.clone(), listed)? };
         for item in others {
-            tests.push(self.semantics.binary(value.clone(), op, item)?.expr);
+            tests.push(self.semantics.condition(self.semantics.binary(value.clone(), op, item)?, "ANY")?);
         }
         Ok(any_of(tests))
     }

@@ -14,6 +14,7 @@ mod insert;
 mod join_condition;
 mod keys;
 mod membership;
+mod outer;
 mod pivot;
 mod predicate;
 mod query;
@@ -32,6 +33,7 @@ mod table_function;
 mod target;
 mod unpivot;
 mod values;
+mod window;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

@@ -60,6 +60,16 @@ impl Binder<'_> {
                 let ignore_case = matches!(expr, ast::Expr::ILike { .. });
                 Expr::Like(Like::new(*negated, Box::new(text), Box::new(pattern), None, ignore_case))
             }
+            ast::Expr::Like { negated, any: true, expr: text, pattern, escape_char: None }
+            | ast::Expr::ILike { negated, any: true, expr: text, pattern, escape_char: None } => {
+                let op = match (matches!(expr, ast::Expr::ILike { .. }), *negated) {
+                    (false, false) => BinaryOperator::PGLikeMatch,
+                    (false, true) => BinaryOperator::PGNotLikeMatch,
+                    (true, false) => BinaryOperator::PGILikeMatch,
+                    (true, true) => BinaryOperator::PGNotILikeMatch,
+                };
+                self.any(text, &op, pattern, scope)?
+            }
             ast::Expr::SimilarTo { negated, expr, pattern, escape_char: None } => {
                 let args = self.exprs([expr.as_ref(), pattern], scope)?;
                 negate(negated, self.function("similar_to", args)?.expr)

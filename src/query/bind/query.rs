@@ -9,13 +9,14 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use sqlparser::ast;
 
-use super::scope::{Output, Relation, Scope};
+use super::scope::{Column, Output, Relation, Scope};
 use super::select::Selection;
 use super::{Binder, refuse};
 use crate::error::{Error, Result, SqlState};
 use crate::query::spool::Spool;
 use crate::query::{names, plan};
 use crate::sql::{Found, Name};
+use crate::types;
 
 /// WITH queries are copied to where they are read, so a chain that reads each twice doubles at every link.
 const MAX_COPIED_PLAN_NODES: usize = 2_000;
@@ -169,7 +170,37 @@ impl Binder<'_> {
         if query.with.is_some() || query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some() {
             return self.query(query);
         }
-        let start = self.body(left)?.aliased(Some(&table.alias))?;
+        let first = self.body(left)?.aliased(Some(&table.alias))?;
+        let (label, next, is_recursive) = self.recursive_term(name, &first, right)?;
+        if !is_recursive {
+            return self.set_operation(first, ast::SetOperator::Union, *set_quantifier, next);
+        }
+        let mut columns = first.columns.clone();
+        for (column, later) in columns.iter_mut().zip(&next.columns) {
+            column.data_type = self.recursive_type(name, column, later)?;
+            column.id = self.fresh_column(&column.name);
+        }
+        let (start, label, next) = if columns.iter().zip(&first.columns).all(|(a, b)| a.data_type == b.data_type) {
+            (first, label, next)
+        } else {
+            let start = Relation { plan: self.converted(first, &columns, "UNION")?, columns };
+            let (label, next, _) = self.recursive_term(name, &start, right)?;
+            (start, label, next)
+        };
+        let next = self.converted(next, &start.columns, "UNION")?;
+        let distinct = *set_quantifier != ast::SetQuantifier::All;
+        let plan: LogicalPlan =
+            LogicalPlanBuilder::from(start.plan).to_recursive_query(label, next, distinct)?.build()?;
+        Ok(Relation { plan, columns: start.columns })
+    }
+
+    /// The label of the rows of the previous round, the rows made from them, and whether the term reads them at all.
+    fn recursive_term(
+        &mut self,
+        name: &str,
+        start: &Relation,
+        term: &ast::SetExpr,
+    ) -> Result<(String, Relation, bool)> {
         let fields = start.columns.iter().map(|column| Field::new(&column.id.name, column.data_type.clone(), true));
         let label = self.fresh_name(name);
         let work_table = CteWorkTable::new(&label, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
@@ -177,16 +208,29 @@ impl Binder<'_> {
         previous.columns.iter_mut().zip(&start.columns).for_each(|(column, first)| column.name = first.name.clone());
         self.common_tables.push(CommonTable { name: name.into(), rows: previous, is_step: false, was_read: false });
         let was_recursive = std::mem::replace(&mut self.in_recursive_term, true);
-        let next = self.body(right)?;
+        let next = self.body(term)?;
         self.in_recursive_term = was_recursive;
-        if !self.common_tables.pop().is_some_and(|table| table.was_read) {
-            return self.set_operation(start, ast::SetOperator::Union, *set_quantifier, next);
+        Ok((label, next, self.common_tables.pop().is_some_and(|table| table.was_read)))
+    }
+
+    /// A column keeps the type of the first term, but a numeric makes room for the digits that later rounds add.
+    fn recursive_type(&self, name: &str, first: &Column, later: &Column) -> Result<DataType> {
+        let overall = self.semantics.common_type(&[first.value(), later.adaptable()], "UNION")?;
+        match (&first.data_type, &overall) {
+            (own, overall) if own == overall || (own.is_integer() && overall.is_integer()) => Ok(own.clone()),
+            (&DataType::Decimal128(_, own), &DataType::Decimal128(_, needed)) => {
+                Ok(DataType::Decimal128(38, if needed > own { own.max(types::NUMERIC_SCALE) } else { own }))
+            }
+            (own, overall) => {
+                let (column, own, overall) = (&first.name, types::name(own), types::name(overall));
+                let message = format!(
+                    "recursive query \"{name}\" column \"{column}\" has type {own} in non-recursive term \
+                     but type {overall} overall"
+                );
+                Err(Error::new(SqlState::DATATYPE_MISMATCH, message)
+                    .hint("Cast the output of the non-recursive term to the correct type."))
+            }
         }
-        let next = self.converted(next, &start.columns, "UNION")?;
-        let distinct = *set_quantifier != ast::SetQuantifier::All;
-        let plan: LogicalPlan =
-            LogicalPlanBuilder::from(start.plan).to_recursive_query(label, next, distinct)?.build()?;
-        Ok(Relation { plan, columns: start.columns })
     }
 
     /// The WITH query or step of this name, if there is one.

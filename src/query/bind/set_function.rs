@@ -1,6 +1,7 @@
 //! Functions that return a set. Each is the elements of an array, in FROM and in the select list alike.
 
 use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
 use datafusion::functions_nested::range::gen_series_udf;
 use datafusion::logical_expr::cast;
 
@@ -75,6 +76,9 @@ impl Binder<'_> {
         };
         let (bound_type, step_type) = match data_type {
             DataType::Int32 | DataType::Int64 => (DataType::Int64, DataType::Int64),
+            DataType::Timestamp(_, Some(_)) if args.len() == 3 && self.semantics.zone != types::Zone::UTC => {
+                (series_clock(&self.semantics.convert(args[2].clone(), &types::INTERVAL)?)?, types::INTERVAL)
+            }
             DataType::Timestamp(..) if args.len() == 3 => (types::TIMESTAMP, types::INTERVAL),
             _ => return Err(undefined()),
         };
@@ -83,6 +87,23 @@ impl Binder<'_> {
         }
         Ok(data_type)
     }
+}
+
+/// Hours step through instants, and days and months along the wall clock. The two part when the clocks change.
+fn series_clock(step: &Typed) -> Result<DataType> {
+    match step.expr.as_literal() {
+        _ if is_elapsed_time(step) => Ok(types::timestamptz()),
+        Some(ScalarValue::IntervalMonthDayNano(step)) if step.is_none_or(|step| step.nanoseconds == 0) => {
+            Ok(types::TIMESTAMP)
+        }
+        _ => Err(Error::unsupported("outside UTC, a series of timestamptz whose step varies or mixes days and hours")),
+    }
+}
+
+/// Whether an interval is a constant without days or months.
+pub fn is_elapsed_time(interval: &Typed) -> bool {
+    let Some(ScalarValue::IntervalMonthDayNano(Some(by))) = interval.expr.as_literal() else { return false };
+    by.months == 0 && by.days == 0
 }
 
 pub fn element_type(array: &Typed) -> Result<DataType> {

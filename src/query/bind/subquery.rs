@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 };
 use sqlparser::ast::{self, BinaryOperator};
 
-use super::decorrelate::{as_outer, localized};
+use super::outer::{as_outer, localized};
 use super::predicate::{comparison, true_or_unknown};
 use super::runtime::at_most_one;
 use super::scope::{Column, Relation, Scope};

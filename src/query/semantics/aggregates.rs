@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType::{
     Boolean, Decimal128, Float32, Float64, Int16, Int32, Int64, Interval, LargeUtf8, UInt64,
 };
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type, IntervalMonthDayNanoType};
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, IntervalMonthDayNanoType};
 use datafusion::functions_aggregate::{
     any_value, approx_distinct, array_agg, bit_and_or_xor, bool_and_or, count, min_max, string_agg, sum,
 };
@@ -31,8 +31,7 @@ const AGGREGATES: &[(&str, Aggregate)] = &[
     ("count", count_rows),
     ("sum", total),
     ("avg", average),
-    ("min", |c, build| c.semantics.pick_by_order(c, |c| same_type(c, build, min_max::min_udaf()))),
-    ("max", |c, build| c.semantics.pick_by_order(c, |c| same_type(c, build, min_max::max_udaf()))),
+    ("min max", extreme),
     ("any_value", |c, build| same_type(c, build, any_value::any_value_udaf())),
     ("bool_and every", |c, build| same_type(c.taking(&[Boolean])?, build, bool_and_or::bool_and_udaf())),
     ("bool_or", |c, build| same_type(c.taking(&[Boolean])?, build, bool_and_or::bool_or_udaf())),
@@ -96,10 +95,7 @@ pub(super) fn total(call: Call, build: Build) -> Result<Typed> {
         Decimal128(_, scale) => (value.data_type, Decimal128(38, scale), checked_sum::udaf::<Decimal128Type>()),
         Float64 => (Float64, Float64, checked_sum::udaf::<Float64Type>()),
         Interval(_) => (value.data_type.clone(), value.data_type, checked_sum::udaf::<IntervalMonthDayNanoType>()),
-        Float32 => {
-            let semantics = call.semantics;
-            return semantics.convert(total(call.taking(&[Float64])?, build)?, &Float32);
-        }
+        Float32 => (Float32, Float32, checked_sum::udaf::<Float32Type>()),
         _ => return Err(call.undefined()),
     };
     any(call.taking(&[input])?, build, function, returns)
@@ -113,6 +109,16 @@ fn average(call: Call, build: Build) -> Result<Typed> {
     let sum = total(call, build)?;
     let sum = if sum.data_type == Int64 { semantics.convert(sum, &Decimal128(19, 0))? } else { sum };
     semantics.arithmetic(sum, Arithmetic::Divide, rows)
+}
+
+fn extreme(call: Call, build: Build) -> Result<Typed> {
+    let (semantics, data_type, is_greatest) = (call.semantics, call.type_of(0)?, call.name == "max");
+    if matches!(data_type, DataType::List(_)) {
+        let all = any(call, build, array_agg::array_agg_udaf(), types::list_of(data_type.clone()))?;
+        return semantics.pick_array(all, data_type, is_greatest);
+    }
+    let function = if is_greatest { min_max::max_udaf() } else { min_max::min_udaf() };
+    semantics.pick_by_order(call, |call| same_type(call, build, function))
 }
 
 fn bits(call: Call, build: Build, function: Arc<AggregateUDF>) -> Result<Typed> {

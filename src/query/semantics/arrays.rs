@@ -156,21 +156,23 @@ fn has(call: Call) -> Result<Typed> {
 
 /// Unlike `=`, this finds a NULL.
 fn position(call: Call) -> Result<Typed> {
-    with_common_item(search(call)?)?.returning(Int32, |a| {
+    let first = first_subscript(&call)?;
+    with_common_item(search(call)?)?.returning(Int32, move |a| {
         let ((values, items), needle) = (lists(a, 0), a.position(1));
         let order = comparator(values, &a.arrays[1])?;
         let find =
-            |row: usize| items(row).position(|item| order(item, needle(row)).is_eq()).map(|index| index as i32 + 1);
+            |row: usize| items(row).position(|item| order(item, needle(row)).is_eq()).map(|index| index as i32 + first);
         Ok(Arc::new((0..a.rows).map(find).collect::<Int32Array>()))
     })
 }
 
 fn positions(call: Call) -> Result<Typed> {
-    with_common_item(search(call)?)?.returning(list_of(Int32), |a| {
+    let first = first_subscript(&call)?;
+    with_common_item(search(call)?)?.returning(list_of(Int32), move |a| {
         let ((values, items), needle) = (lists(a, 0), a.position(1));
         let order = comparator(values, &a.arrays[1])?;
         let longest = (0..a.rows).map(|row| items(row).len()).max().unwrap_or(0);
-        let numbers: ArrayRef = Arc::new(Int32Array::from_iter_values(1..=longest as i32));
+        let numbers: ArrayRef = Arc::new(Int32Array::from_iter_values(first..first + longest as i32));
         gather(a, &[numbers.as_ref()], a.nulls_of(0), |row, picks| {
             picks.extend(items(row).positions(|item| order(item, needle(row)).is_eq()).map(|index| (0, index)));
         })
@@ -204,11 +206,12 @@ fn replace(call: Call) -> Result<Typed> {
 
 /// `array[from:to]`, where either bound may lie outside the array.
 fn slice(call: Call) -> Result<Typed> {
-    let list = list_of(item_type(&call, 0)?);
-    call.taking(&[list.clone(), Int32, Int32])?.returning(list, |a| {
+    let (list, first) = (list_of(item_type(&call, 0)?), first_subscript(&call)?);
+    call.taking(&[list.clone(), Int32, Int32])?.returning(list, move |a| {
         let ((values, items), from, to) = (lists(a, 0), a.values::<i32>(1), a.values::<i32>(2));
         gather(a, &[values.as_ref()], a.nulls(), |row, picks| {
-            let kept = items(row).take(to(row).max(0) as usize).skip(from(row).max(1) as usize - 1);
+            let through = to(row).saturating_add(1 - first).max(0) as usize;
+            let kept = items(row).take(through).skip((from(row).max(first) - first) as usize);
             picks.extend(kept.map(|item| (0, item)));
         })
     })

@@ -27,12 +27,13 @@ impl Semantics {
         let declared = match to {
             // One character has no room for padding.
             Char(None) => Declared { data_type: TEXT, max_length: Some(1) },
-            _ => types::from_sql(to)?,
+            _ => types::cast_target(to)?,
         };
         let mut target = declared.data_type;
         if matches!(to, Numeric(ExactNumberInfo::None) | Decimal(ExactNumberInfo::None) | Dec(ExactNumberInfo::None)) {
             target = own_digits(&value).map_or(target, Digits::data_type);
-            let may_lose_digits = value.data_type.is_floating() || (value.data_type == TEXT && !value.is_untyped());
+            let may_lose_digits =
+                value.data_type.is_floating() || ([TEXT, JSONB].contains(&value.data_type) && !value.is_untyped());
             if target == NUMERIC && may_lose_digits && !or_null {
                 return self.checked_numeric(value);
             }
@@ -48,7 +49,7 @@ impl Semantics {
         } else {
             self.convert(value, &target)?
         };
-        match (second_digits(to), declared.max_length) {
+        match (types::second_digits(to), declared.max_length) {
             (_, Some(length)) if value.data_type == TEXT => {
                 self.call(&format!("cast<varchar({length})>"), vec![value]).returning(TEXT, move |a| {
                     let value = a.text(0);
@@ -85,6 +86,9 @@ impl Semantics {
 
     /// Converts a value that INSERT or UPDATE stores. Unlike PostgreSQL, this also parses text.
     pub fn assign(&self, value: Typed, to: &DataType, column: &str) -> Result<Typed> {
+        if *to == NUMERIC && to_numeric::is_written_out(&value) {
+            return self.checked_numeric(value);
+        }
         if value.is_untyped() || is_assignable(&value.data_type, to) {
             return self.convert(value, to);
         }
@@ -191,16 +195,6 @@ fn is_widening(from: &DataType, to: &DataType) -> bool {
             Digits::of(from).zip(Digits::of(to)).is_some_and(|(from, to)| to.union(from) == to)
         }
         _ => false,
-    }
-}
-
-/// The `p` of `timestamp(p)` and its like.
-fn second_digits(written: &ast::DataType) -> Option<u64> {
-    use ast::DataType as Sql;
-    match written {
-        Sql::Timestamp(digits, _) | Sql::Time(digits, _) | Sql::Interval { precision: digits, .. } => *digits,
-        Sql::Custom(_, modifiers) => modifiers.first()?.parse().ok(),
-        _ => None,
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
-    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Decimal128Type, Field, FieldRef, Float64Type,
+    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Decimal128Type, Field, FieldRef, Float32Type, Float64Type,
     IntervalMonthDayNano as Interval, IntervalMonthDayNanoType,
 };
 use datafusion::common::ScalarValue;
@@ -60,26 +60,33 @@ impl Addend for Decimal128Type {
     }
 }
 
-impl Addend for Float64Type {
-    const IS_EXACT: bool = false;
+macro_rules! float_addend {
+    ($arrow:ty, $float:ty) => {
+        impl Addend for $arrow {
+            const IS_EXACT: bool = false;
 
-    fn add(sum: f64, value: f64) -> (f64, bool) {
-        let result = sum + value;
-        (result, result.is_infinite() && sum.is_finite() && value.is_finite())
-    }
+            fn add(sum: $float, value: $float) -> ($float, bool) {
+                let result = sum + value;
+                (result, result.is_infinite() && sum.is_finite() && value.is_finite())
+            }
 
-    fn identity(value: f64) -> i128 {
-        keys::of_float(value).to_bits().into()
-    }
+            fn identity(value: $float) -> i128 {
+                keys::of_float(f64::from(value)).to_bits().into()
+            }
 
-    fn overflow() -> Error {
-        math::float_out_of_range("overflow")
-    }
+            fn overflow() -> Error {
+                math::float_out_of_range("overflow")
+            }
 
-    fn finish(sum: f64) -> Result<f64> {
-        Ok(math::positive_nan(sum))
-    }
+            fn finish(sum: $float) -> Result<$float> {
+                Ok(if sum.is_nan() { <$float>::NAN } else { sum })
+            }
+        }
+    };
 }
+
+float_addend!(Float32Type, f32);
+float_addend!(Float64Type, f64);
 
 impl Addend for IntervalMonthDayNanoType {
     fn add(sum: Interval, value: Interval) -> (Interval, bool) {

@@ -33,9 +33,7 @@ impl Semantics {
         };
         let values: Vec<Typed> = values.into_iter().map(|value| self.convert(value, &target)).try_collect()?;
         // A float needs no key to be compared with constants other than zero.
-        let may_be_zero = |value: &&Typed| {
-            matches!(value.constant(), None | Some(ScalarValue::Float32(Some(0.0)) | ScalarValue::Float64(Some(0.0))))
-        };
+        let may_be_zero = |value: &&Typed| value.constant().is_none_or(is_float_zero);
         if target.is_floating() && values.iter().filter(may_be_zero).count() < 2 {
             return Ok(values);
         }
@@ -78,6 +76,8 @@ impl Semantics {
             && let (None, Some(bound)) = (column.constant(), bound.constant())
             && let Some((nearest, side)) = self.nearest(bound, &column.data_type, &common)
             && let Some(op) = against_nearest(op, side)
+            // The optimizer merges equalities into a list, which tells -0 from 0.
+            && !(matches!(op, Operator::Eq | Operator::NotEq) && is_float_zero(&nearest))
         {
             return Ok(Typed::new(binary_expr(column.expr.clone(), op, Typed::literal(nearest).expr), Boolean));
         }
@@ -121,6 +121,10 @@ impl Semantics {
             self.cast_constant(&nearest, common).ok()?.partial_cmp(&self.cast_constant(constant, common).ok()?)?;
         Some((nearest, side))
     }
+}
+
+fn is_float_zero(value: &ScalarValue) -> bool {
+    matches!(value, ScalarValue::Float32(Some(0.0)) | ScalarValue::Float64(Some(0.0)))
 }
 
 /// DataFusion's own comparison puts a NULL element first.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Int32Array, StringViewArray};
-use arrow::datatypes::DataType::{Float64, Int32, Struct};
+use arrow::datatypes::DataType::{Float64, Int32, List, Struct};
 use datafusion::common::ScalarValue;
 use datafusion::functions::core as engine;
 use datafusion::logical_expr::{Case, Expr, Operator};
@@ -14,7 +14,7 @@ use super::udf::Function;
 use super::{Semantics, Typed, arrays, bytes, format, integers, json, math, regexp, sleep, system, text, time};
 use crate::error::{Error, Result, SqlState};
 use crate::sql::DATABASE;
-use crate::types::{TEXT, UUID};
+use crate::types::{TEXT, UUID, timestamptz};
 
 const TABLES: [Table; 13] = [
     GENERAL,
@@ -37,8 +37,7 @@ const VERSION: &str = concat!("PostgreSQL 15.0 (Lakewire ", env!("CARGO_PKG_VERS
 const GENERAL: Table = &[
     ("coalesce", coalesce),
     ("nullif", nullif),
-    ("greatest", |c| c.semantics.pick_by_order(unify(c)?, |c| c.engine(engine::greatest()))),
-    ("least", |c| c.semantics.pick_by_order(unify(c)?, |c| c.engine(engine::least()))),
+    ("greatest least", extreme),
     ("get_field", get_field),
     ("num_nulls", |c| count_arguments(c, true)),
     ("num_nonnulls", |c| count_arguments(c, false)),
@@ -61,6 +60,13 @@ const VOLATILE: Table = &[
             a.collect::<StringViewArray, _>(|_| Ok(Some(uuid::Uuid::new_v4().to_string())))
         });
         c.semantics.convert(function.volatile().call(Vec::new()), &UUID)
+    }),
+    ("clock_timestamp", |c| {
+        let [] = c.exactly()?;
+        let function = Function::new(c.name, timestamptz(), c.semantics.zone, |a| {
+            a.map(|_| Ok(chrono::Utc::now().timestamp_micros()))
+        });
+        Ok(function.volatile().call(Vec::new()))
     }),
     ("pg_sleep", sleep::call),
 ];
@@ -100,6 +106,16 @@ pub fn unify(call: Call<'_>) -> Result<Call<'_>> {
     call.arg(0)?;
     let common = call.semantics.common_type(&call.args, &call.name.to_uppercase())?;
     call.converting(std::iter::repeat(&common))
+}
+
+fn extreme(call: Call) -> Result<Typed> {
+    let call = unify(call)?;
+    let (semantics, data_type, is_greatest) = (call.semantics, call.type_of(0)?, call.name == "greatest");
+    if matches!(data_type, List(_)) {
+        return semantics.pick_array(semantics.function("array", call.args)?, data_type, is_greatest);
+    }
+    let function = if is_greatest { engine::greatest() } else { engine::least() };
+    semantics.pick_by_order(call, |call| call.engine(function))
 }
 
 fn constant(call: &Call, text: Option<&str>) -> Result<Typed> {

@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, ListArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, ListArray, UInt32Array, make_comparator};
+use arrow::compute::{SortOptions, take};
 use arrow::datatypes::DataType::{Binary, Float32, Float64, Int64, List};
 use arrow::datatypes::{
     DataType, Float32Type, Float64Type, IntervalMonthDayNano as Interval, IntervalMonthDayNanoType,
@@ -13,7 +14,7 @@ use itertools::Itertools;
 
 use super::call::Call;
 use super::math::positive_nan;
-use super::{Semantics, Typed, calendar};
+use super::{Semantics, Typed, arrays, calendar};
 use crate::error::{Error, Result, SqlState};
 use crate::types::{self, INTERVAL, JSON};
 
@@ -60,6 +61,24 @@ impl Semantics {
         self.call("interval_of_key", vec![pick(call)?]).returning(INTERVAL, |a| {
             let keys = a.arrays[0].as_binary::<i32>();
             a.map(|row| Ok(interval_of(keys.value(row))))
+        })
+    }
+
+    /// The least or greatest in an array of arrays. DataFusion's own choice misplaces NULL elements and intervals.
+    pub(super) fn pick_array(&self, candidates: Typed, returns: DataType, is_greatest: bool) -> Result<Typed> {
+        check_equality(&returns)?;
+        let name = if is_greatest { "greatest_array" } else { "least_array" };
+        self.call(name, vec![candidates]).returning(returns, move |a| {
+            let (values, items) = arrays::lists(a, 0);
+            let (keys, options) = (of(values)?, SortOptions { descending: false, nulls_first: false });
+            let order = make_comparator(keys.as_ref(), keys.as_ref(), options)?;
+            let picks = a.collect::<UInt32Array, u32>(|row| {
+                let present = items(row).filter(|item| values.is_valid(*item));
+                let by_order = |x: &usize, y: &usize| order(*x, *y);
+                let pick = if is_greatest { present.max_by(by_order) } else { present.min_by(by_order) };
+                Ok(pick.map(|item| item as u32))
+            })?;
+            Ok(take(values.as_ref(), picks.as_ref(), None)?)
         })
     }
 }

@@ -21,6 +21,7 @@ mod integers;
 mod json;
 mod keys;
 mod math;
+mod moving_frame;
 mod number_format;
 mod number_parse;
 mod operators;
@@ -45,6 +46,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Cast, Expr};
 
 pub use self::functions::is_stable_only;
+pub use self::moving_frame::over_moving_frame;
 pub use self::system::SystemFunction;
 use crate::error::Result;
 use crate::types::{self, TEXT, Zone};

@@ -11,11 +11,11 @@ use datafusion::logical_expr::AggregateUDF;
 use itertools::Itertools;
 use num_bigint::BigInt;
 
-use super::aggregates::{Aggregate, Build, total};
+use super::aggregates::{Aggregate, Build, any, total};
 use super::call::Call;
 use super::decimal::{self, Digits};
 use super::operators::Arithmetic;
-use super::{Typed, arrays, keys, real};
+use super::{Typed, arrays, keys, math, real};
 use crate::error::{Error, Result, SqlState};
 use crate::types::{self, NUMERIC};
 
@@ -24,7 +24,7 @@ pub const AGGREGATES: &[(&str, Aggregate)] = &[
     ("stddev_pop", |c, build| spread(c, build, stddev::stddev_pop_udaf(), real::root_of_ratio)),
     ("variance var_samp", |c, build| spread(c, build, variance::var_samp_udaf(), real::ratio)),
     ("var_pop", |c, build| spread(c, build, variance::var_pop_udaf(), real::ratio)),
-    ("median", |c, build| of_floats(c, 1, build, median::median_udaf())),
+    ("median", |c, build| any(c.taking(&[Float64])?, build, median::median_udaf(), Float64)),
     ("corr", |c, build| of_floats(c, 2, build, correlation::corr_udaf())),
     ("covar_samp", |c, build| of_floats(c, 2, build, covariance::covar_samp_udaf())),
     ("covar_pop", |c, build| of_floats(c, 2, build, covariance::covar_pop_udaf())),
@@ -47,6 +47,8 @@ pub const AGGREGATES: &[(&str, Aggregate)] = &[
 /// Has room for the squares of a million million values below `MAX_SQUARED`.
 const SQUARES: DataType = Decimal256(76, 0);
 const MAX_SQUARED: u128 = 10_u128.pow(32);
+/// Beyond it a sum of squares could overflow, which DataFusion's accumulators do not report.
+const MAX_SQUARED_FLOAT: f64 = 1e145;
 
 /// Integers and numerics have an exact variance, as a ratio that `finish` rounds.
 fn spread(
@@ -99,7 +101,21 @@ fn determination(call: Call, build: Build) -> Result<Typed> {
 }
 
 fn of_floats(call: Call, arity: usize, build: Build, function: Arc<AggregateUDF>) -> Result<Typed> {
-    Ok(Typed::new(build(function, call.taking(&vec![Float64; arity])?.into_exprs()), Float64))
+    let semantics = call.semantics;
+    let mut args = Vec::with_capacity(arity);
+    for value in call.taking(&vec![Float64; arity])?.args {
+        let checked = semantics.call("squarable", vec![value]).returning(Float64, |a| {
+            a.map1(|x: f64| {
+                if x.is_finite() && x.abs() > MAX_SQUARED_FLOAT {
+                    Err(math::float_out_of_range("overflow"))
+                } else {
+                    Ok(x)
+                }
+            })
+        })?;
+        args.push(checked.expr);
+    }
+    Ok(Typed::new(build(function, args), Float64))
 }
 
 /// Replaces the first argument with an array of its values in the group.

@@ -7,20 +7,20 @@ use datafusion::logical_expr::Expr;
 use super::decimal::{self, Digits, QUOTIENT_SCALE};
 use super::udf::Function;
 use super::{Semantics, Typed};
-use crate::error::{Error, Result, SqlState};
+use crate::error::Result;
 use crate::types::{self, NUMERIC, TEXT, Zone};
 
 const OVERSIZED: &str = "oversized_numeric";
 const CHECKED: &str = "check_digits_kept";
 
 impl Semantics {
-    /// Casts a text or a float, and refuses one that 16 places cannot stand for.
+    /// Casts a value, and refuses one that 16 places cannot stand for.
     pub(super) fn checked_numeric(&self, value: Typed) -> Result<Typed> {
         let rounded = self.convert(value.clone(), &NUMERIC)?;
-        if value.data_type == TEXT {
-            return self.call(CHECKED, vec![rounded, value]).returning(NUMERIC, |a| {
+        if !value.data_type.is_floating() {
+            return self.call(CHECKED, vec![rounded, self.convert(value, &TEXT)?]).returning(NUMERIC, |a| {
                 let (rounded, text) = (a.values::<i128>(0), a.text(1));
-                a.map(|row| check_places(text(row)).map(|()| rounded(row)))
+                a.map(|row| types::check_places(text(row)).map(|()| rounded(row)))
             });
         }
         self.call(CHECKED, vec![rounded, self.convert(value, &DataType::Float64)?]).returning(NUMERIC, |a| {
@@ -69,14 +69,11 @@ fn argument_of<'a>(value: &'a Typed, function: &str) -> Option<&'a Expr> {
     }
 }
 
-fn check_places(text: &str) -> Result<()> {
-    match types::parse_decimal(text)? {
-        ScalarValue::Decimal128(Some(value), _, scale)
-            if value % 10_i128.pow((scale as u32).saturating_sub(QUOTIENT_SCALE)) != 0 =>
-        {
-            let message = format!("\"{text}\" has more than {QUOTIENT_SCALE} digits after the decimal point");
-            Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, message).hint("Give a scale, as in numeric(38,24)."))
-        }
-        _ => Ok(()),
+/// Whether every digit of a value was given as such, so that none may be rounded away unasked.
+pub fn is_written_out(value: &Typed) -> bool {
+    match value.constant() {
+        Some(ScalarValue::Decimal128(_, _, scale)) => *scale as u32 > QUOTIENT_SCALE,
+        Some(_) => value.constant_text().is_some(),
+        None => value.data_type == TEXT,
     }
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use super::lines::{Fields, Lines, bad_format};
 use super::{CopyFormat, CopyOptions, END_MARKER, SIGNATURE};
 use crate::error::{Error, Result, SqlState};
-use crate::types::decode::{Decoder, decoder};
+use crate::types::decode::{Decoder, column_decoder};
 use crate::types::forms::{take, take_field};
 use crate::types::{Zone, canonical, cast};
 
@@ -48,7 +48,7 @@ impl CopyDecoder {
     pub fn new(options: CopyOptions, table: &str, schema: SchemaRef, zone: Zone) -> Self {
         let format = options.value_format();
         let columns =
-            schema.fields().iter().map(|field| decoder(&canonical(field.data_type()), format, zone)).collect();
+            schema.fields().iter().map(|field| column_decoder(&canonical(field.data_type()), format, zone)).collect();
         Self {
             stage: if options.header || options.format == CopyFormat::Binary { Stage::Header } else { Stage::Rows },
             options,

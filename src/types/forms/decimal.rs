@@ -6,6 +6,7 @@ use super::number::Float;
 use super::scanner::{Scanner, is_one_of};
 use super::{invalid_binary, invalid_text, out_of_range, take};
 use crate::error::{Error, Result};
+use crate::types::{MAX_PRECISION, NUMERIC_SCALE};
 
 const POWERS_OF_TEN: [i128; 39] = {
     let mut powers = [1; 39];
@@ -136,6 +137,16 @@ impl<'a> Digits<'a> {
     /// The value rounded to fit `numeric(precision, scale)`.
     pub fn fit(&self, precision: u8, scale: i8) -> Result<i128> {
         check_precision(self.at_scale(scale.into()), precision, scale)
+    }
+
+    /// The value as a `numeric` with no precision, which must hold all of its digits.
+    pub fn unrounded(&self) -> Result<i128> {
+        let kept = (self.whole.len() as i64 + self.exponent + i64::from(NUMERIC_SCALE)).max(0) as usize;
+        if self.whole.iter().chain(self.fraction).skip(kept).any(|digit| *digit != b'0') {
+            return Err(out_of_range(format!("value has more than {NUMERIC_SCALE} digits after the decimal point"))
+                .hint("Give a scale, as in numeric(38,24)."));
+        }
+        self.fit(MAX_PRECISION, NUMERIC_SCALE)
     }
 
     /// The value rounded to `scale` places, unless that takes more than 38 digits.
