@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
     Aggregate, Case, EmptyRelation, Expr, ExprSchemable, Filter, Join, JoinConstraint, JoinType, LogicalPlan,
     LogicalPlanBuilder, Operator, Projection, SortExpr, Union, Window, binary_expr, lit,
 };
+use itertools::Itertools;
 
 use crate::error::Result;
 
@@ -107,6 +108,26 @@ pub fn sort(input: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
         return input;
     }
     LogicalPlan::Sort(datafusion::logical_expr::Sort { expr: keys, input: Arc::new(input), fetch: None })
+}
+
+/// The same rows with the keys that they are sorted by, if nothing since the sort could have reordered them.
+pub fn with_sort_keys(rows: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>> {
+    let input = match rows {
+        LogicalPlan::Sort(sort) => return Ok(Some((rows.clone(), sort.expr.clone()))),
+        LogicalPlan::Projection(Projection { input, .. }) | LogicalPlan::Filter(Filter { input, .. }) => input,
+        LogicalPlan::Limit(limit) => &limit.input,
+        _ => return Ok(None),
+    };
+    let Some((input, order)) = with_sort_keys(input)? else { return Ok(None) };
+    let mut exprs = rows.expressions();
+    let rows = if matches!(rows, LogicalPlan::Projection(_)) {
+        let missing = order.iter().flat_map(|key| key.expr.column_refs()).filter(|key| !rows.schema().has_column(key));
+        exprs.extend(missing.sorted().dedup().cloned().map(Expr::Column));
+        project(input, exprs)?
+    } else {
+        rows.with_new_exprs(exprs, vec![input])?
+    };
+    Ok(Some((rows, order)))
 }
 
 pub fn limit(input: LogicalPlan, skip: usize, fetch: Option<usize>) -> Result<LogicalPlan> {

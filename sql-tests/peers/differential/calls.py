@@ -18,9 +18,10 @@ AGGREGATES = [
     ("sum", "smallint", "bigint"),
     ("sum", "int", "bigint"),
     ("sum", NUMERIC, NUMERIC),
+    ("bool_and", "boolean", "boolean"),
+    ("bool_or", "boolean", "boolean"),
+    ("bit_or", "int", "int"),
 ]
-# Lakewire refuses these over a frame whose start moves.
-UNWINDOWED = [("bool_and", "boolean", "boolean"), ("bool_or", "boolean", "boolean"), ("bit_or", "int", "int")]
 # Their last digits are free, so they are only ever shown, and never compared or computed with.
 INEXACT = [("avg", "int"), ("avg", "bigint"), ("avg", NUMERIC), ("avg", "float8"), ("sum", "float8")]
 
@@ -33,8 +34,7 @@ class Calls(Expressions):
     def aggregate(self, scope: Scope, windowed: bool = False) -> Term:
         type_ = self.any_type()
         extremes = [] if type_ == "boolean" else [("min", type_, type_), ("max", type_, type_)] * 2
-        others = AGGREGATES if windowed else AGGREGATES + UNWINDOWED
-        name, takes, gives = self.random.choice([*others, *extremes, *[("count", type_, "bigint")] * 4])
+        name, takes, gives = self.random.choice([*AGGREGATES, *extremes, *[("count", type_, "bigint")] * 4])
         distinct = optional("DISTINCT ") if not windowed and self.chance(0.25) else ""
         call = sql("{}({}{})", name, distinct, self.own(takes, scope))
         if self.chance(0.15):

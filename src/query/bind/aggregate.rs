@@ -52,6 +52,7 @@ impl Binder<'_> {
         // Without grouping sets, a constant key has the same value in every group and may stay a constant.
         replacements.retain(|key, _| sets.len() > 1 || key.as_literal().is_none());
 
+        let input = in_input_order(input, &mut aggregates)?;
         let mut input = self.join_subqueries(input, computed_keys.iter_mut().chain(&mut aggregates))?;
         if !computed_keys.is_empty() {
             input = plan::extend(input, computed_keys)?;
@@ -151,6 +152,23 @@ impl Binder<'_> {
         let ids = keys.into_iter().filter_map(Expr::try_as_col).chain(&results).cloned().collect_vec();
         Ok(Grouped { plan: self.union_as(&ids, branches)?, results: results.into_iter().map(Expr::Column).collect() })
     }
+}
+
+/// Has the calls that list their values follow a sorted input, as in `array_agg(x) FROM (... ORDER BY y)`.
+fn in_input_order(input: LogicalPlan, calls: &mut [Expr]) -> Result<LogicalPlan> {
+    let lists = calls.iter_mut().filter_map(|call| match call {
+        Expr::AggregateFunction(call) if ["array_agg", "string_agg"].contains(&call.func.name()) => {
+            Some(&mut call.params)
+        }
+        _ => None,
+    });
+    let unordered = lists.filter(|call| call.order_by.is_empty() && !call.distinct).collect_vec();
+    if unordered.is_empty() {
+        return Ok(input);
+    }
+    let Some((sorted, order)) = plan::with_sort_keys(&input)? else { return Ok(input) };
+    unordered.into_iter().for_each(|call| call.order_by = order.clone());
+    Ok(sorted)
 }
 
 /// None unless this is a call of `grouping`.

@@ -44,15 +44,8 @@ impl Binder<'_> {
 
     /// `ARRAY(query)`, in the query's order.
     pub(super) fn array_subquery(&mut self, query: &ast::Query, scope: &Scope) -> Result<Typed> {
-        let (mut rows, column) = self.one_column(query, scope)?;
-        if let LogicalPlan::Projection(hides_keys) = &rows
-            && matches!(*hides_keys.input, LogicalPlan::Sort(_) | LogicalPlan::Limit(_))
-            && hides_keys.expr == [column.expr()]
-        {
-            rows = hides_keys.input.as_ref().clone();
-        }
-        let below_limit = if let LogicalPlan::Limit(limit) = &rows { limit.input.as_ref() } else { &rows };
-        let order = if let LogicalPlan::Sort(sort) = below_limit { sort.expr.clone() } else { Vec::new() };
+        let (rows, column) = self.one_column(query, scope)?;
+        let (rows, order) = plan::with_sort_keys(&rows)?.unwrap_or((rows, Vec::new()));
         let call = AggregateFunction::new_udf(array_agg_udaf(), vec![column.expr()], false, None, order, None);
         let array = Expr::ScalarSubquery(subquery(self.summary(rows, Expr::AggregateFunction(call))?));
         self.function("coalesce", vec![Typed::new(array, types::list_of(column.data_type)), Typed::string("{}")])
