@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::{Dataflow, Id, Object, ObjectChange, Relation, Schema};
+use crate::{Connection, Dataflow, Id, Object, ObjectChange, Relation, Schema};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -16,6 +16,7 @@ pub struct Catalog {
     /// By schema, then by name.
     relations: OrdMap<String, OrdMap<String, Arc<Relation>>>,
     dataflows: OrdMap<String, Arc<Dataflow>>,
+    connections: OrdMap<String, Arc<Connection>>,
 }
 
 #[derive(Clone, Debug)]
@@ -23,6 +24,7 @@ enum Shared {
     Schema(Arc<Schema>),
     Relation(Arc<Relation>),
     Dataflow(Arc<Dataflow>),
+    Connection(Arc<Connection>),
 }
 
 impl Catalog {
@@ -42,6 +44,10 @@ impl Catalog {
         self.dataflows.values()
     }
 
+    pub fn connections(&self) -> impl Iterator<Item = &Arc<Connection>> {
+        self.connections.values()
+    }
+
     pub fn schema(&self, name: &str) -> Option<&Arc<Schema>> {
         self.schemas.get(name)
     }
@@ -53,7 +59,7 @@ impl Catalog {
     pub fn relation_by_id(&self, id: Id) -> Option<&Arc<Relation>> {
         match self.objects.get(&id)? {
             Shared::Relation(relation) => Some(relation),
-            Shared::Schema(_) | Shared::Dataflow(_) => None,
+            Shared::Schema(_) | Shared::Dataflow(_) | Shared::Connection(_) => None,
         }
     }
 
@@ -61,11 +67,16 @@ impl Catalog {
         self.dataflows.get(name)
     }
 
+    pub fn connection(&self, name: &str) -> Option<&Arc<Connection>> {
+        self.connections.get(name)
+    }
+
     pub fn object(&self, id: Id) -> Option<Object> {
         Some(match self.objects.get(&id)? {
             Shared::Schema(schema) => Schema::clone(schema).into(),
             Shared::Relation(relation) => Relation::clone(relation).into(),
             Shared::Dataflow(dataflow) => Dataflow::clone(dataflow).into(),
+            Shared::Connection(connection) => Connection::clone(connection).into(),
         })
     }
 
@@ -90,6 +101,11 @@ impl Catalog {
                 self.dataflows.insert(dataflow.name.clone(), dataflow.clone());
                 Shared::Dataflow(dataflow)
             }
+            Object::Connection(connection) => {
+                let connection = Arc::new(connection);
+                self.connections.insert(connection.name.clone(), connection.clone());
+                Shared::Connection(connection)
+            }
         };
         self.objects.insert(id, shared);
     }
@@ -98,6 +114,7 @@ impl Catalog {
         match self.objects.remove(&id) {
             Some(Shared::Schema(schema)) => release_name(&mut self.schemas, &schema.name, &schema),
             Some(Shared::Dataflow(dataflow)) => release_name(&mut self.dataflows, &dataflow.name, &dataflow),
+            Some(Shared::Connection(connection)) => release_name(&mut self.connections, &connection.name, &connection),
             Some(Shared::Relation(relation)) => {
                 if let Some(siblings) = self.relations.get_mut(relation.schema.as_str()) {
                     release_name(siblings, &relation.name, &relation);
@@ -145,6 +162,7 @@ impl Catalog {
             Object::Schema(schema) => self.schema(&schema.name).is_some(),
             Object::Relation(relation) => self.relation(&relation.schema, &relation.name).is_some(),
             Object::Dataflow(dataflow) => self.dataflow(&dataflow.name).is_some(),
+            Object::Connection(connection) => self.connection(&connection.name).is_some(),
         }
     }
 

@@ -14,7 +14,8 @@ pub use catalog::Catalog;
 pub use history::{Refresh, StepRun};
 pub use journal::{Commit, LogEntry, ObjectChange};
 pub use object::{
-    Constraint, Dataflow, Id, Kind, Load, Object, Origin, Relation, Rule, Schema, Storage, Table, View, ViewSource,
+    Connection, Constraint, Dataflow, Id, Kind, Load, Object, Origin, Relation, Rule, Schema, Setting, Storage, Table,
+    View, ViewSource,
 };
 pub use store::Store;
 

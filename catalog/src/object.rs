@@ -1,8 +1,9 @@
-//! The things that have names: schemas, tables, views and dataflows.
+//! The things that have names: schemas, tables, views, dataflows and connections.
 //!
 //! They are stored as JSON, so a renamed field or a new one without a default needs a migration.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ pub enum Object {
     Schema(Schema),
     Relation(Relation),
     Dataflow(Dataflow),
+    Connection(Connection),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,12 +132,39 @@ pub struct Load {
     pub contents: Option<String>,
 }
 
+/// The credentials for the addresses that start with `url`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Connection {
+    pub id: Id,
+    pub name: String,
+    /// It holds no secret.
+    pub url: String,
+    pub options: BTreeMap<String, Setting>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Setting {
+    Text(String),
+    /// The name of a variable, which is read at each use.
+    Environment(String),
+}
+
+impl fmt::Debug for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(_) => f.write_str("'...'"),
+            Self::Environment(variable) => write!(f, "env('{variable}')"),
+        }
+    }
+}
+
 impl Object {
     pub fn id(&self) -> Id {
         match self {
             Self::Schema(schema) => schema.id,
             Self::Relation(relation) => relation.id,
             Self::Dataflow(dataflow) => dataflow.id,
+            Self::Connection(connection) => connection.id,
         }
     }
 
@@ -145,6 +174,7 @@ impl Object {
             Self::Schema(schema) => format!("schema \"{}\"", schema.name),
             Self::Relation(relation) => format!("relation \"{}\"", relation.qualified()),
             Self::Dataflow(dataflow) => format!("dataflow \"{}\"", dataflow.name),
+            Self::Connection(connection) => format!("connection \"{}\"", connection.name),
         }
     }
 }
@@ -221,5 +251,11 @@ impl From<Relation> for Object {
 impl From<Dataflow> for Object {
     fn from(dataflow: Dataflow) -> Self {
         Self::Dataflow(dataflow)
+    }
+}
+
+impl From<Connection> for Object {
+    fn from(connection: Connection) -> Self {
+        Self::Connection(connection)
     }
 }
