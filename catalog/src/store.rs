@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Transaction};
 use crate::{Catalog, Error, Id, Result};
 
 /// Entry `n` takes the file from format `n` to `n + 1`. Entries are only ever added.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 pub struct Store {
     connection: Mutex<Connection>,
@@ -49,6 +49,18 @@ impl Store {
     /// A random name that ties the warehouse's storage to this catalog.
     pub fn warehouse_id(&self) -> Result<String> {
         Ok(self.lock().query_row("SELECT id FROM warehouse", [], |row| row.get(0))?)
+    }
+
+    /// The address of the tables, unless they are beside the catalog.
+    pub fn storage(&self) -> Result<Option<String>> {
+        Ok(self.lock().query_row("SELECT storage FROM warehouse", [], |row| row.get(0))?)
+    }
+
+    pub fn set_storage(&self, address: &str) -> Result<()> {
+        self.write(Durability::Synced, |transaction| {
+            transaction.execute("UPDATE warehouse SET storage = ?1", [address])?;
+            Ok(())
+        })
     }
 
     /// An id above that of every object ever committed.

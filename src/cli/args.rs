@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use clap::builder::FalseyValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::lake::StorageChoice;
 use crate::session::Config;
 
 #[derive(Parser)]
@@ -102,6 +103,15 @@ pub struct EngineArgs {
     #[arg(long, env = "LAKEWIRE_WAREHOUSE", value_name = "DIR", default_value = DEFAULT_WAREHOUSE)]
     warehouse: PathBuf,
 
+    /// Keep the tables in this az://, abfss://, s3:// or gs:// folder, which the warehouse then remembers.
+    /// Credentials come from the AZURE_*, AWS_*, GOOGLE_* or LAKEWIRE_STORAGE_* variables
+    #[arg(long, env = "LAKEWIRE_STORAGE", value_name = "URL", hide_env_values = true)]
+    storage: Option<String>,
+
+    /// Reach the storage as this machine: through its managed identity, role or service account
+    #[arg(long, env = "LAKEWIRE_USE_MACHINE_IDENTITY", value_parser = FalseyValueParser::new())]
+    use_machine_identity: bool,
+
     /// The one folder whose files SQL may read
     #[arg(long, env = "LAKEWIRE_FILES", value_name = "DIR", default_value = ".")]
     files: PathBuf,
@@ -128,7 +138,8 @@ pub const DEFAULT_PORT: u16 = 5439;
 const DEFAULT_WAREHOUSE: &str = "./warehouse";
 
 impl From<EngineArgs> for Config {
-    fn from(EngineArgs { warehouse, files, memory_limit }: EngineArgs) -> Self {
-        Self { warehouse, files, memory_limit: memory_limit.map(|size| size.as_u64()) }
+    fn from(EngineArgs { warehouse, storage, use_machine_identity, files, memory_limit }: EngineArgs) -> Self {
+        let storage = StorageChoice { url: storage.filter(|url| !url.is_empty()), use_machine_identity };
+        Self { warehouse, storage, files, memory_limit: memory_limit.map(|size| size.as_u64()) }
     }
 }

@@ -55,7 +55,7 @@ fn dispatch() -> Result<()> {
             let matches = matches.subcommand_matches("run").unwrap_or(&matches);
             front.block_on(run::run(args, matches, queries.handle()))
         }
-        Command::ResetPassword(args) => front.block_on(password::reset(args.warehouse, queries.handle())),
+        Command::ResetPassword(args) => password::reset(&args.warehouse),
     };
     // The warehouse is closed by now, so nothing that still runs is worth waiting for.
     queries.shutdown_background();

@@ -59,7 +59,7 @@ fn server_url(url: Option<String>, matches: &ArgMatches) -> Result<Option<String
     if url.is_none() || (is_flag("warehouse") && !is_flag("url")) {
         return Ok(None);
     }
-    match ["warehouse", "files", "memory_limit"].into_iter().find(|id| is_flag(id)) {
+    match ["warehouse", "storage", "use_machine_identity", "files", "memory_limit"].into_iter().find(|id| is_flag(id)) {
         None => Ok(url),
         Some(id) => Err(Error::new(
             SqlState::INVALID_PARAMETER_VALUE,

@@ -37,7 +37,7 @@ pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
             None if requires_tls => Some(certificate::self_signed(&folder, &args.host)?),
             given => given,
         };
-        password::ensure(&warehouse)?;
+        password::ensure(warehouse.store())?;
         if args.demo {
             load_demo(&server).await.map_err(|error| error.within("could not load the demo"))?;
         }

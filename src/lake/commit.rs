@@ -155,7 +155,7 @@ impl Transaction {
         }
         let base = &write.pending.base;
         let head = match state.cells.get(&write.table) {
-            Some(cell) => cell.head(&self.pin.lake).await?,
+            Some(cell) => cell.head(&self.pin.lake, &state.catalog).await?,
             None => Log(&base.folder).follow(base.clone(), None).await?,
         };
         write.pending.rebase(head).await

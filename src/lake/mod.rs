@@ -4,6 +4,7 @@
 //! files and stage them. `commit` checks for conflicts, journals, appends to each `log` and swaps the state;
 //! `recovery` completes or undoes a commit that was cut short. Only this module imports `deltalake`.
 
+mod cloud;
 mod commit;
 mod definition;
 mod deletion_vector;
@@ -39,11 +40,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use arc_swap::ArcSwap;
-use lakewire_catalog::{Commit, Storage, Store};
+use lakewire_catalog::{Catalog, Commit, Storage, Store};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
+pub use self::cloud::StorageChoice;
 pub use self::definition::{Alteration, Definition, NewColumn};
 pub use self::file::{DataFile, FileSet};
 use self::folder::{Background, Folder};
@@ -57,10 +59,11 @@ pub use self::snapshot::Snapshot;
 pub use self::staging::{Change, Conflicts};
 use self::state::{Cell, State};
 pub use self::transaction::{TEMP_SCHEMA, Temporary, Transaction};
+pub use self::warehouse::Home;
 use self::warehouse::Warehouse;
 pub use self::write::{Deletions, Rewritten, RowCheck, Written, compact, remove_rows, write_files};
 use crate::error::{Error, Result};
-use crate::storage::Files;
+use crate::storage::{Files, redact};
 
 /// How many tables read by path keep their snapshots between queries.
 const CACHED_BY_PATH: usize = 64;
@@ -85,11 +88,10 @@ pub struct Lake {
 
 impl Lake {
     /// Creates the warehouse if need be, locks it, and settles whatever a crash left half done.
-    pub async fn open(warehouse: &Path, files_root: &Path) -> Result<Arc<Self>> {
-        let path = warehouse.to_owned();
-        let opened = spawn_blocking(move || Warehouse::open(&path)).await??;
+    pub async fn open(warehouse: &Path, storage: &StorageChoice, files_root: &Path) -> Result<Arc<Self>> {
+        let opened = Warehouse::open(warehouse, storage).await?;
         let lake = Arc::new(Self {
-            files: Files::new(files_root, warehouse)?,
+            files: Files::new(files_root, warehouse, opened.cloud.as_ref(), &opened.scratch_dir)?,
             process: Uuid::new_v4(),
             next_id: AtomicU32::new(opened.first_free_id),
             warehouse: opened,
@@ -106,11 +108,12 @@ impl Lake {
     }
 
     pub fn store(&self) -> &Store {
-        &self.warehouse.store
+        &self.warehouse.home.store
     }
 
-    pub fn files(&self) -> &Files {
-        &self.files
+    /// The user's files, with the credentials that the catalog's connections give.
+    pub fn files(&self, catalog: &Catalog) -> Files {
+        self.files.with_connections(catalog)
     }
 
     /// A folder for files that no restart needs. It is emptied at each start.
@@ -119,7 +122,7 @@ impl Lake {
     }
 
     /// A Delta table among the user's files that the catalog does not know.
-    pub async fn read_external(&self, path: &str, version: Option<u64>) -> Result<Arc<Snapshot>> {
+    pub async fn read_external(&self, catalog: &Catalog, path: &str, version: Option<u64>) -> Result<Arc<Snapshot>> {
         let cell = {
             let mut cells = self.by_path.lock();
             if cells.len() >= CACHED_BY_PATH && !cells.contains_key(path) {
@@ -127,10 +130,10 @@ impl Lake {
             }
             cells.entry(path.to_owned()).or_insert_with(|| Cell::for_path(path)).clone()
         };
-        let latest = cell.read(self).await?;
+        let latest = cell.read(self, catalog).await?;
         self.open.note_read_by_path(latest.location(), version.unwrap_or(latest.version()));
         match version {
-            Some(version) => history::load_version(path, &latest, version).await,
+            Some(version) => history::load_version(&redact(path), &latest, version).await,
             None => Ok(latest),
         }
     }
@@ -140,10 +143,10 @@ impl Lake {
         self.background.close().await;
     }
 
-    fn folder(&self, storage: &Storage) -> Result<Arc<Folder>> {
+    fn folder(&self, catalog: &Catalog, storage: &Storage) -> Result<Arc<Folder>> {
         let location = match storage {
             Storage::Owned { folder } => self.warehouse.tables.child(folder),
-            Storage::External { path } => self.files.location(path)?,
+            Storage::External { path } => self.files(catalog).location(path)?,
             Storage::Temporary => return Err(Error::internal("a temporary table has no lasting folder")),
         };
         Ok(Folder::new(location, &self.background))
@@ -154,7 +157,7 @@ impl Lake {
         &self,
         call: impl FnOnce(&Store) -> lakewire_catalog::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let store = self.warehouse.store.clone();
+        let store = self.warehouse.home.store.clone();
         Ok(spawn_blocking(move || call(&store)).await??)
     }
 }

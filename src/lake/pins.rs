@@ -89,7 +89,7 @@ impl Pin {
     async fn read(&self, table: Id) -> Result<Arc<Snapshot>> {
         let cell = self.state.cells.get(&table).ok_or_else(|| Error::internal(format_args!("no table {table}")))?;
         drop(cell.gate.read().await);
-        cell.read(&self.lake).await
+        cell.read(&self.lake, &self.state.catalog).await
     }
 
     /// Fixes the snapshot of a table that the pinned state does not have.

@@ -84,7 +84,7 @@ impl Lake {
             if cell.is_none() && (!commit.aborted || entry.version == 0) {
                 continue;
             }
-            let folder = self.folder(&entry.storage)?;
+            let folder = self.folder(&state.catalog, &entry.storage)?;
             let log = Log(&folder);
             let written = find(log, entry.version, &commit.id).await?;
             match (commit.aborted, written) {

@@ -54,7 +54,9 @@ impl Cell {
     pub fn new(lake: &Lake, table: Id, storage: &Storage, known: Option<Arc<Snapshot>>) -> Arc<Self> {
         let owned = match (storage, &known) {
             (Storage::Owned { .. }, Some(snapshot)) => Some(snapshot.folder.clone()),
-            (Storage::Owned { .. }, None) => lake.folder(storage).ok(),
+            (Storage::Owned { folder }, None) => {
+                Some(Folder::new(lake.warehouse.tables.child(folder), &lake.background))
+            }
             _ => None,
         };
         Self::from_parts(storage.clone(), owned, Some(lake.marker(table)), known)
@@ -86,10 +88,10 @@ impl Cell {
     }
 
     /// The table as the states that hold this cell see it now.
-    pub async fn read(&self, lake: &Lake) -> Result<Arc<Snapshot>> {
-        let start = match self.known_if_current().await {
+    pub async fn read(&self, lake: &Lake, catalog: &Catalog) -> Result<Arc<Snapshot>> {
+        let start = match self.known_if_current(lake, catalog).await {
             Some(known) => known,
-            None => self.load(lake).await?,
+            None => self.load(lake, catalog).await?,
         };
         let latest = Log(&start.folder).follow(start.clone(), self.marker.as_deref()).await?;
         // Whoever else holds the cell would follow the same entries, so spare them the work.
@@ -102,27 +104,31 @@ impl Cell {
     }
 
     /// The end of the log, whoever wrote it.
-    pub async fn head(&self, lake: &Lake) -> Result<Arc<Snapshot>> {
-        let seen = self.read(lake).await?;
+    pub async fn head(&self, lake: &Lake, catalog: &Catalog) -> Result<Arc<Snapshot>> {
+        let seen = self.read(lake, catalog).await?;
         Log(&seen.folder).follow(seen.clone(), None).await
     }
 
     /// The owner of an external table may have made it anew, or cleaned up the entries that we would follow.
-    async fn known_if_current(&self) -> Option<Arc<Snapshot>> {
+    /// Its connection may have changed too.
+    async fn known_if_current(&self, lake: &Lake, catalog: &Catalog) -> Option<Arc<Snapshot>> {
         let known = self.known()?;
-        if self.owned.is_none() && Log(&known.folder).stamp(known.version()).await != known.stamp {
+        if let Storage::External { path } = &self.storage
+            && (!lake.files(catalog).still_opens(path, known.location())
+                || Log(&known.folder).stamp(known.version()).await != known.stamp)
+        {
             return None;
         }
         Some(known)
     }
 
     /// A commit reads the cell before it writes, so no first load can meet an entry from a later state.
-    async fn load(&self, lake: &Lake) -> Result<Arc<Snapshot>> {
+    async fn load(&self, lake: &Lake, catalog: &Catalog) -> Result<Arc<Snapshot>> {
         let _turn = self.loading.lock().await;
-        if let Some(loaded_meanwhile) = self.known_if_current().await {
+        if let Some(loaded_meanwhile) = self.known_if_current(lake, catalog).await {
             return Ok(loaded_meanwhile);
         }
-        let folder = self.owned.clone().map_or_else(|| lake.folder(&self.storage), Ok)?;
+        let folder = self.owned.clone().map_or_else(|| lake.folder(catalog, &self.storage), Ok)?;
         let snapshot = Log(&folder).load(None).await?;
         *self.known.lock() = Some(snapshot.clone());
         Ok(snapshot)

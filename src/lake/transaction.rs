@@ -108,7 +108,7 @@ impl Transaction {
             return Err(Error::unsupported("a temporary table with a LOCATION"));
         }
         let storage = Storage::External { path: path.to_owned() };
-        let folder = self.pin.lake.folder(&storage)?;
+        let folder = self.pin.lake.folder(&self.catalog, &storage)?;
         let snapshot = Log(&folder).load(None).await?;
         let id = self.new_id();
         self.put_table(id, schema, name, storage)?;

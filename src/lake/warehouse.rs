@@ -5,9 +5,10 @@
 //! catalog.db
 //! tables/.owner         the id of the catalog that these tables belong to
 //! tables/<name>-<id>/   a Delta table
-//! scratch/              temporary tables and spilled rows
+//! scratch/              temporary tables, spilled rows and downloads
 //! ```
 //!
+//! With `--storage`, what `tables/` would hold is in a `cloud` folder instead.
 //! Nothing is ever removed from a folder that cannot be shown to be this catalog's.
 
 use std::collections::HashSet;
@@ -18,18 +19,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lakewire_catalog::{Catalog, Id, Storage, Store};
+use tokio::task::spawn_blocking;
 
+use super::cloud::StorageChoice;
+use super::log::LOG_FOLDER;
 use crate::error::{Error, Result, SqlState};
-use crate::storage::Location;
+use crate::storage::{CloudFolder, Location};
 
 const LOCK: &str = "lock";
 const CATALOG: &str = "catalog.db";
 const TABLES: &str = "tables";
 const SCRATCH: &str = "scratch";
-const OWNER: &str = ".owner";
+pub(super) const OWNER: &str = ".owner";
 
 pub(super) struct Warehouse {
-    pub store: Arc<Store>,
+    pub home: Home,
+    /// Set if the tables are not in `home`.
+    pub cloud: Option<CloudFolder>,
     pub tables: Location,
     pub scratch: Location,
     pub scratch_dir: PathBuf,
@@ -37,17 +43,23 @@ pub(super) struct Warehouse {
     pub first_free_id: Id,
     /// The table folders that were there at the start.
     found: Vec<String>,
+}
+
+/// The folder and its catalog, held against other processes.
+pub struct Home {
+    pub store: Arc<Store>,
+    root: PathBuf,
     _lock: File,
 }
 
-impl Warehouse {
+impl Home {
+    /// Creates the warehouse if need be. It blocks, and leaves the tables alone.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::claim(path).map_err(|error| error.within(format_args!("could not open warehouse \"{}\"", path.display())))
+        Self::claim(path).map_err(|error| not_opened(path, error))
     }
 
     fn claim(path: &Path) -> Result<Self> {
         let root = std::path::absolute(path)?;
-        let (tables, scratch_dir) = (root.join(TABLES), root.join(SCRATCH));
         if !root.join(CATALOG).try_exists()? {
             adopt(&root)?;
         }
@@ -56,33 +68,42 @@ impl Warehouse {
         open_private(&root.join(CATALOG))?;
         let store = Store::open(&root.join(CATALOG))?;
         check_owner(&root, &store.warehouse_id()?)?;
+        Ok(Self { store: Arc::new(store), root, _lock: lock })
+    }
+}
 
-        let next_id = store.next_id()?;
+impl Warehouse {
+    pub async fn open(path: &Path, storage: &StorageChoice) -> Result<Self> {
+        let owned = path.to_owned();
+        let home = spawn_blocking(move || Home::open(&owned)).await??;
+        Self::survey(home, storage).await.map_err(|error| not_opened(path, error))
+    }
+
+    async fn survey(home: Home, storage: &StorageChoice) -> Result<Self> {
+        let local = Location::local(&home.root.join(TABLES))?;
+        let cloud = storage.attach(&home.store, &local).await?;
+        let tables = cloud.as_ref().map_or(local, |cloud| cloud.location.clone());
+
+        let next_id = home.store.next_id()?;
         let (mut found, mut first_free_id) = (Vec::new(), next_id);
-        for name in names_in(&tables)? {
+        for name in tables.folders().await? {
             let Some(id) = name.rsplit_once('-').and_then(|(_, id)| id.parse::<Id>().ok()) else { continue };
             // The catalog hears of a table before its log is begun, so it must have been put back from a backup.
-            if id >= next_id && tables.join(&name).join("_delta_log").try_exists()? {
-                return Err(refusal(format!("the table in \"{TABLES}/{name}\" is newer than the catalog"))
+            let folder = tables.child(&name);
+            if id >= next_id && folder.folders().await?.iter().any(|inner| inner == LOG_FOLDER) {
+                return Err(refusal(format!("the table in \"{}\" is newer than the catalog", folder.display()))
                     .hint("Put back the catalog that made it, or move that folder out of the warehouse."));
             }
             first_free_id = first_free_id.max(id.saturating_add(1));
             found.push(name);
         }
 
+        let scratch_dir = home.root.join(SCRATCH);
         if scratch_dir.try_exists()? {
-            fs::remove_dir_all(&scratch_dir)?;
+            tokio::fs::remove_dir_all(&scratch_dir).await?;
         }
         create_private(&scratch_dir)?;
-        Ok(Self {
-            store: Arc::new(store),
-            tables: Location::local(&tables)?,
-            scratch: Location::scratch(&scratch_dir)?,
-            scratch_dir,
-            first_free_id,
-            found,
-            _lock: lock,
-        })
+        Ok(Self { home, cloud, tables, scratch: Location::scratch(&scratch_dir)?, scratch_dir, first_free_id, found })
     }
 
     /// The folders, found at the start, of tables that were dropped or never committed.
@@ -182,7 +203,11 @@ fn check_owner(root: &Path, warehouse_id: &str) -> Result<()> {
     Ok(())
 }
 
-fn refusal(reason: String) -> Error {
+fn not_opened(path: &Path, error: Error) -> Error {
+    error.within(format_args!("could not open warehouse \"{}\"", path.display()))
+}
+
+pub(super) fn refusal(reason: String) -> Error {
     Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, reason)
 }
 

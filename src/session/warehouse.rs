@@ -12,12 +12,13 @@ use super::roster::Roster;
 use super::settings::Settings;
 use super::{Canceller, Event, Identity, Session};
 use crate::error::Result;
-use crate::lake::Lake;
+use crate::lake::{Lake, StorageChoice};
 use crate::query::Engine;
 use crate::system::System;
 
 pub struct Config {
     pub warehouse: PathBuf,
+    pub storage: StorageChoice,
     pub files: PathBuf,
     pub memory_limit: Option<u64>,
 }
@@ -30,7 +31,7 @@ pub struct Warehouse {
 
 impl Warehouse {
     pub async fn open(config: Config) -> Result<Arc<Self>> {
-        let lake = Lake::open(&config.warehouse, &config.files).await?;
+        let lake = Lake::open(&config.warehouse, &config.storage, &config.files).await?;
         let memory_limit = config.memory_limit.unwrap_or_else(default_memory_limit);
         let engine = Arc::new(Engine::new(lake.clone(), usize::try_from(memory_limit).unwrap_or(usize::MAX))?);
         Ok(Arc::new(Self { engine, system: Arc::new(System::new(lake)), roster: Arc::default() }))

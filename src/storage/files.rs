@@ -1,206 +1,118 @@
-//! Turns the paths that SQL names into files under the `--files` folder.
-//!
-//! A listing is made anew each time, in order of name, and is never empty.
+//! Sends each path that SQL names to the local disk, a cloud store or the web, with the credentials that fit it.
 
-use std::ffi::OsStr;
-use std::fs::Metadata;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobMatcher};
-use object_store::ObjectMeta;
-use percent_encoding::percent_decode_str;
-use walkdir::WalkDir;
+use lakewire_catalog::Catalog;
+use object_store::ObjectStore;
+use object_store::path::Path as ObjectPath;
+use quick_cache::sync::Cache;
 
-use super::fence::{Fence, normalize, resolve};
-use super::local::{LocalStore, object_meta};
-use super::location::{Location, object_path};
-use super::staged::Durability;
+use super::address::{Address, Place, holds_secret, redact};
+use super::bucket::{self, CloudFolder};
+use super::cloud;
+use super::disk::Disk;
+use super::listing::Listing;
+use super::location::Location;
+use super::settings::Access;
+use super::web::Web;
 use crate::error::{Error, Result, SqlState};
 
-#[derive(Clone, Debug)]
+const OPEN_BUCKETS: usize = 256;
+
+/// A bucket's origin, the SAS in its address, and its settings.
+type BucketKey = (String, Option<String>, Access);
+
+#[derive(Clone)]
 pub struct Files {
-    fence: Arc<Fence>,
+    shared: Arc<Shared>,
+    catalog: Catalog,
 }
 
-pub struct Listing {
-    pub location: Location,
-    pub files: Vec<Listed>,
-    /// The path named a folder or a glob, and not one file.
-    pub is_folder: bool,
-    /// The path named a folder that has a Delta log.
-    pub is_delta_table: bool,
-}
-
-pub struct Listed {
-    pub meta: ObjectMeta,
-    /// The path from the listing's location.
-    pub relative: String,
-    /// The path as users see it, from `--files`.
-    pub name: String,
-    /// The `key=value` folders in `relative`.
-    pub partitions: Vec<(String, Option<String>)>,
+struct Shared {
+    disk: Disk,
+    web: Web,
+    /// They are kept for their sockets and tokens.
+    buckets: Cache<BucketKey, Arc<dyn ObjectStore>>,
+    /// The warehouse's own cloud folder, which is no more reachable as files than its local one.
+    storage: Option<Address>,
 }
 
 impl Files {
-    pub fn new(root: &Path, warehouse: &Path) -> Result<Self> {
-        if !root.is_dir() {
-            return Err(Error::new(SqlState::UNDEFINED_FILE, format!("folder \"{}\" does not exist", root.display()))
-                .hint("Give --files the folder that holds the files to read."));
-        }
-        Ok(Self { fence: Arc::new(Fence { root: resolve(root)?, warehouse: resolve(warehouse)? }) })
+    pub fn new(root: &Path, warehouse: &Path, storage: Option<&CloudFolder>, scratch: &Path) -> Result<Self> {
+        let shared = Shared {
+            disk: Disk::new(root, warehouse)?,
+            web: Web::new(scratch.to_owned()),
+            buckets: Cache::new(OPEN_BUCKETS),
+            storage: storage.map(|folder| folder.address.clone()),
+        };
+        Ok(Self { shared: Arc::new(shared), catalog: Catalog::default() })
     }
 
-    /// The folder at `path`, which need not exist. Its store is fenced too, since links may lie below.
-    pub fn location(&self, path: &str) -> Result<Location> {
-        self.location_at(&self.absolute(path)?, path)
+    pub fn with_connections(&self, catalog: &Catalog) -> Self {
+        Self { shared: self.shared.clone(), catalog: catalog.clone() }
     }
 
     /// The files that `path` means: one file, those in a folder, or those that match a glob.
     pub async fn list(&self, path: &str) -> Result<Listing> {
-        let (files, path) = (self.clone(), path.to_owned());
-        tokio::task::spawn_blocking(move || files.list_now(&path)).await?
-    }
-
-    fn list_now(&self, written: &str) -> Result<Listing> {
-        let path = self.absolute(written)?;
-        // A name with brackets in it is a glob only if nothing has that very name.
-        let (base, glob) = match written.find(['*', '?', '[', '{']) {
-            Some(wildcard) if !path.exists() => {
-                let (base, pattern) = written.split_at(written[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-                (normalize(&self.fence.root.join(base)), Some(Glob::new(pattern)?))
+        match Place::of(path)? {
+            Place::Local => {
+                let (disk, path) = (self.shared.disk.clone(), path.to_owned());
+                tokio::task::spawn_blocking(move || disk.list(&path)).await?
             }
-            _ => (path, None),
-        };
-        let metadata = self.fence.admit(&base, written)?.metadata().map_err(|error| unreadable(written, error))?;
-        let is_folder = metadata.is_dir();
-        let folder = base.parent().filter(|_| !is_folder).unwrap_or(&base);
-        let real_folder = self.fence.admit(folder, written)?;
-        let found = match base.file_name() {
-            _ if is_folder => self.walk(&real_folder, glob.as_ref())?,
-            Some(name) if metadata.is_file() && glob.is_none() => vec![(PathBuf::from(name), metadata)],
-            _ => Vec::new(),
-        };
-        if found.is_empty() {
-            return Err(Error::new(SqlState::UNDEFINED_FILE, format!("path \"{written}\" matches no file"))
-                .detail("In a folder, names that start with \".\", \"_\" or \"~$\" are skipped."));
-        }
-        let shown_folder =
-            self.shown(if folder.starts_with(&self.fence.root) { folder } else { real_folder.as_path() });
-        let listed = |(relative, metadata): (PathBuf, Metadata)| -> Result<Listed> {
-            Ok(Listed {
-                meta: object_meta(object_path(&real_folder.join(&relative))?, &metadata),
-                name: shown_folder.join(&relative).display().to_string(),
-                partitions: relative.parent().into_iter().flat_map(Path::iter).filter_map(partition).collect(),
-                relative: relative.display().to_string(),
-            })
-        };
-        let files = found.into_iter().map(listed).collect::<Result<_>>()?;
-        let is_delta_table = is_folder && glob.is_none() && real_folder.join("_delta_log").is_dir();
-        Ok(Listing { location: self.location_at(&real_folder, written)?, files, is_folder, is_delta_table })
-    }
-
-    /// The files below `folder`, by their paths from it.
-    fn walk(&self, folder: &Path, glob: Option<&Glob>) -> Result<Vec<(PathBuf, Metadata)>> {
-        let failed = |error: walkdir::Error| {
-            let name = self.shown(error.path().unwrap_or(folder)).display().to_string();
-            unreadable(&name, error.into_io_error().unwrap_or_else(|| io::Error::other("its links form a loop")))
-        };
-        let depth = glob.map_or(usize::MAX, |glob| glob.depth);
-        let mut entries = WalkDir::new(folder).follow_links(true).max_depth(depth).sort_by_file_name().into_iter();
-        let relative = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
-        let is_wanted = |path: &Path| glob.is_none_or(|glob| glob.matcher.is_match(relative(path)));
-        let mut found = Vec::new();
-        while let Some(entry) = entries.next() {
-            let entry = match entry {
-                Ok(entry) if entry.depth() == 0 => continue,
-                Ok(entry) => entry,
-                // A broken link matters only if it would have been read.
-                Err(error)
-                    if error.path().is_some_and(|path| !path.exists() && (is_hidden(path) || !is_wanted(path))) =>
-                {
-                    continue;
-                }
-                Err(error) => return Err(failed(error)),
-            };
-            let path = entry.path();
-            let may_lead_away = entry.path_is_symlink() || entry.file_type().is_dir();
-            let real = if may_lead_away { resolve(path)? } else { path.to_owned() };
-            let is_skipped = is_hidden(path) || real.starts_with(&self.fence.warehouse);
-            if !is_skipped && entry.path_is_symlink() && is_wanted(path) {
-                self.fence.admit(path, &self.shown(path).to_string_lossy())?;
+            Place::Web(url) => {
+                let access = Access::for_web(&self.catalog, &url)?;
+                self.shared.web.list(&url, &access).await
             }
-            if is_skipped || !real.starts_with(&self.fence.root) {
-                if entry.file_type().is_dir() {
-                    entries.skip_current_dir();
-                }
-            } else if entry.file_type().is_file() && is_wanted(path) {
-                found.push((relative(path), entry.metadata().map_err(failed)?));
+            Place::Cloud(address) => {
+                let store = self.bucket(&address)?;
+                let storage = self.shared.storage.as_ref().filter(|storage| storage.shares_bucket(&address));
+                bucket::list(store, &address, storage.map(Address::path)).await
             }
         }
-        Ok(found)
     }
 
-    fn absolute(&self, path: &str) -> Result<PathBuf> {
-        if let Some((scheme, _)) = path.split_once("://")
-            && !scheme.contains('/')
-        {
-            // The rest of the address may hold a secret, so it is not repeated.
-            return Err(Error::unsupported(format_args!("a path that starts with \"{scheme}://\""))
-                .hint("Copy the files into the folder that --files names, and give their path from there."));
+    /// The folder at `path`, which need not exist.
+    pub fn location(&self, path: &str) -> Result<Location> {
+        match Place::of(path)? {
+            Place::Local => self.shared.disk.location(path),
+            Place::Web(_) => Err(Error::unsupported("a Delta table at a web address")
+                .hint("Give the az://, abfss://, s3:// or gs:// address of its folder.")),
+            // A table's address is kept in the catalog, and shown.
+            Place::Cloud(address) if address.sas.is_some() => Err(holds_secret(path)),
+            Place::Cloud(address) => Location::in_bucket(self.bucket(&address)?, &address, address.path()),
         }
-        if path.is_empty() {
-            return Err(Error::new(SqlState::UNDEFINED_FILE, "path must not be empty"));
+    }
+
+    /// Whether `path` would be opened with the same credentials as when it gave `location`.
+    pub fn still_opens(&self, path: &str, location: &Location) -> bool {
+        location.is_local() || self.location(path).is_ok_and(|now| Arc::ptr_eq(&now.store, &location.store))
+    }
+
+    /// Where to write the one file `path`: its folder, and its name in that folder's store.
+    pub fn create(&self, path: &str) -> Result<(Location, ObjectPath)> {
+        let target = match Place::of(path)? {
+            Place::Local => self.shared.disk.create(path)?,
+            Place::Web(_) => return Err(Error::unsupported("writing to a web address")),
+            Place::Cloud(address) => {
+                let file = address.path();
+                let folder = Location::in_bucket(self.bucket(&address)?, &address, file.parent().unwrap_or_default())?;
+                (!file.is_root()).then_some((folder, file))
+            }
+        };
+        target.filter(|_| !path.ends_with('/')).ok_or_else(|| {
+            Error::new(SqlState::WRONG_OBJECT_TYPE, format!("\"{}\" is a folder", redact(path)))
+                .hint("Add the name of the file to write.")
+        })
+    }
+
+    fn bucket(&self, address: &Address) -> Result<Arc<dyn ObjectStore>> {
+        if self.shared.storage.as_ref().is_some_and(|storage| storage.contains(address)) {
+            let message = format!("permission denied for path \"{}/{}\"", address.origin, address.key);
+            return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
+                .detail("The warehouse's storage cannot be read or written as files."));
         }
-        Ok(normalize(&self.fence.root.join(path)))
-    }
-
-    fn location_at(&self, folder: &Path, written: &str) -> Result<Location> {
-        let store = LocalStore::new(Durability::Synced, Some(Arc::clone(&self.fence)));
-        Location::in_store(store, &self.fence.admit(folder, written)?)
-    }
-
-    fn shown<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.fence.root).unwrap_or(path)
-    }
-}
-
-struct Glob {
-    matcher: GlobMatcher,
-    /// How far down a match can lie.
-    depth: usize,
-}
-
-impl Glob {
-    fn new(pattern: &str) -> Result<Self> {
-        let glob = GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| {
-            Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("invalid glob \"{pattern}\": {}", error.kind()))
-        })?;
-        let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
-        Ok(Self { matcher: glob.compile_matcher(), depth })
-    }
-}
-
-/// Hidden files, the markers of Spark and Hadoop, and the lock files of Office.
-fn is_hidden(path: &Path) -> bool {
-    matches!(path.file_name().map(OsStr::as_encoded_bytes), Some([b'.' | b'_', ..] | [b'~', b'$', ..]))
-}
-
-/// Reads a folder's name as Hive writes it.
-fn partition(folder: &OsStr) -> Option<(String, Option<String>)> {
-    let (key, value) = folder.to_str()?.split_once('=').filter(|(key, _)| !key.is_empty())?;
-    let decode = |text: &str| percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), String::from);
-    let is_null = matches!(value, "" | "__HIVE_DEFAULT_PARTITION__");
-    Some((decode(key), (!is_null).then(|| decode(value))))
-}
-
-fn unreadable(name: &str, error: io::Error) -> Error {
-    match error.kind() {
-        ErrorKind::NotFound | ErrorKind::NotADirectory => {
-            Error::new(SqlState::UNDEFINED_FILE, format!("path \"{name}\" does not exist"))
-                .hint("A relative path starts at the folder that --files names.")
-        }
-        _ => Error::from(error).within(format_args!("could not read \"{name}\"")),
+        let key = (address.origin.clone(), address.sas.clone(), Access::for_store(&self.catalog, address)?);
+        self.shared.buckets.get_or_insert_with(&key, || cloud::open(address, &key.2))
     }
 }

@@ -23,6 +23,7 @@ use object_store::{
     Attributes, CopyMode, CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload,
     ObjectMeta, ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
+use tempfile::TempDir;
 
 use super::fence::Fence;
 use super::staged::{Durability, Staged};
@@ -36,11 +37,17 @@ pub struct LocalStore {
     disk: LocalFileSystem,
     durability: Durability,
     fence: Option<Arc<Fence>>,
+    _kept: Option<Arc<TempDir>>,
 }
 
 impl LocalStore {
     pub fn new(durability: Durability, fence: Option<Arc<Fence>>) -> Self {
-        Self { disk: LocalFileSystem::new(), durability, fence }
+        Self { disk: LocalFileSystem::new(), durability, fence, _kept: None }
+    }
+
+    /// Keeps a temporary folder for as long as anything can read from it.
+    pub fn keeping(folder: TempDir) -> Self {
+        Self { _kept: Some(Arc::new(folder)), ..Self::new(Durability::Unsynced, None) }
     }
 
     /// The file that `location` names, if the fence allows it.

@@ -1,12 +1,16 @@
 //! A folder in an object store.
 
+use std::borrow::Cow;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStore;
 use object_store::path::Path;
+use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::address::Address;
 use super::fence::resolve;
 use super::local::{LocalStore, local_path};
 use super::staged::Durability;
@@ -37,6 +41,20 @@ impl Location {
         Ok(Self { store: Arc::new(store), root: object_path(dir)?, url })
     }
 
+    pub(super) fn in_bucket(store: Arc<dyn ObjectStore>, address: &Address, root: Path) -> Result<Self> {
+        Ok(Self { store, url: address.url_of(&root)?, root })
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.url.scheme() == "file"
+    }
+
+    /// The names of the folders directly inside.
+    pub async fn folders(&self) -> Result<Vec<String>> {
+        let listing = self.store.list_with_delimiter(Some(&self.root)).await?;
+        Ok(listing.common_prefixes.iter().filter_map(Path::filename).map(String::from).collect())
+    }
+
     /// A folder inside this one. Characters that object stores dislike are escaped.
     pub fn child(&self, folder: &str) -> Self {
         let folder = Path::from(folder);
@@ -51,6 +69,10 @@ impl Location {
     pub fn path(&self, relative_or_url: &str) -> Result<Path> {
         let full = match relative_or_url.strip_prefix("file:").unwrap_or(relative_or_url) {
             absolute if absolute.starts_with('/') => absolute.trim_start_matches('/').to_owned(),
+            url if url.contains("://") => match url.strip_prefix(&*self.decoded_url()) {
+                Some(relative) => format!("{}/{relative}", self.root),
+                None => url.to_owned(),
+            },
             relative => format!("{}/{}", self.root, relative.trim_start_matches("./")),
         };
         // Parsing refuses `..`, and the empty segment of any other `scheme://`.
@@ -60,8 +82,22 @@ impl Location {
         })
     }
 
+    fn decoded_url(&self) -> Cow<'_, str> {
+        percent_decode_str(self.url.as_str()).decode_utf8_lossy()
+    }
+
     /// Removes the folder and all in it, if it exists.
     pub async fn remove_all(&self) -> Result<()> {
+        if !self.is_local() {
+            let objects = self.store.list(Some(&self.root)).map_ok(|meta| meta.location).boxed();
+            let mut deletions = self.store.delete_stream(objects);
+            while let Some(deleted) = deletions.next().await {
+                if !matches!(deleted, Err(object_store::Error::NotFound { .. })) {
+                    deleted?;
+                }
+            }
+            return Ok(());
+        }
         match tokio::fs::remove_dir_all(local_path(&self.root)).await {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 Err(Error::from(error).within(format_args!("could not remove folder \"{}\"", self.display())))
@@ -72,7 +108,11 @@ impl Location {
 
     /// What any Delta reader opens.
     pub fn display(&self) -> String {
-        local_path(&self.root).display().to_string()
+        if self.is_local() {
+            local_path(&self.root).display().to_string()
+        } else {
+            self.url.as_str().trim_end_matches('/').to_owned()
+        }
     }
 }
 

@@ -1,13 +1,26 @@
-//! Where bytes live: object stores, and the one local folder that SQL may reach.
+//! Where bytes live: cloud stores, the web, and the one local folder that SQL may reach.
 //!
 //! Everything above reads and writes through [`object_store::ObjectStore`]. A write to a durable
 //! [`Location`] has reached the disk when it returns, and a reader sees all of it or none.
 
+mod address;
+mod bucket;
+mod cloud;
+mod disk;
 mod fence;
 mod files;
+mod listing;
 mod local;
 mod location;
+mod remote;
+mod settings;
 mod staged;
+mod transport;
+mod web;
 
-pub use files::{Files, Listed, Listing};
+pub use address::redact;
+pub use bucket::CloudFolder;
+pub use files::Files;
+pub use listing::{Listed, Listing};
 pub use location::Location;
+pub use settings::{check_connection, resolve};
