@@ -13,10 +13,13 @@ from pathlib import Path
 import psycopg
 import pytest
 
+import stores
+import website
 from lakebench.postgres import running
 from lakebench.server import Connection, Server
 
 pytest.register_assert_rewrite("readers")
+stores.forget_real_clouds()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -76,3 +79,28 @@ def postgres(postgres_url: str) -> Iterator[Connection]:
     options = "-c TimeZone=UTC -c jit=off"
     with psycopg.connect(postgres_url, dbname=name, options=options, autocommit=True) as connection:
         yield connection
+
+
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory: pytest.TempPathFactory) -> Iterator[stores.Store]:
+    with stores.azurite(tmp_path_factory.mktemp("azurite")) as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory: pytest.TempPathFactory) -> Iterator[stores.Store]:
+    with stores.minio(tmp_path_factory.mktemp("minio")) as store:
+        yield store
+
+
+@pytest.fixture(params=["azure", "s3"])
+def bucket(request: pytest.FixtureRequest) -> stores.Bucket:
+    """An empty container or bucket, in each store in turn."""
+    store: stores.Store = request.getfixturevalue(request.param)
+    return store.bucket()
+
+
+@pytest.fixture
+def site() -> Iterator[website.Website]:
+    with website.running() as running_site:
+        yield running_site
