@@ -27,7 +27,8 @@ pub fn hold_exactly(result: &Query, table: &Target, matching: &[usize]) -> bool 
 pub fn replacing(result: &Query, table: &Target) -> Result<Vec<NewColumn>> {
     let mut columns = new_columns(result);
     for stored in table.columns() {
-        let index = position(stored, result)?.ok_or_else(|| vanished(stored, table, REPLACE_ADVICE))?;
+        let index = position(stored, result)?
+            .ok_or_else(|| vanished(&stored.name, &table.relation.qualified(), REPLACE_ADVICE))?;
         columns[index] = widened(stored, &columns[index], table, REPLACE_ADVICE)?;
     }
     Ok(columns)
@@ -44,12 +45,24 @@ pub fn appending(result: &Query, table: &Target, required: &[String]) -> Result<
             // The types that a user chose stand, and values are cast to them as by INSERT.
             Some(_) if is_users => unchanged(stored),
             Some(column) => widened(stored, &column, table, APPEND_ADVICE)?,
-            None if required.contains(&stored.name) => return Err(vanished(stored, table, APPEND_ADVICE)),
+            None if required.contains(&stored.name) => {
+                return Err(vanished(&stored.name, &table.relation.qualified(), APPEND_ADVICE));
+            }
             None => unchanged(stored),
         });
     }
     columns.extend(incoming.into_iter().flatten());
     Ok(columns)
+}
+
+/// For a table in another database, whose columns are not known here: those that the step filled last time must stay.
+pub fn check_kept(result: &Query, required: &[String], table: &str) -> Result<()> {
+    for column in required {
+        if names::position("column", &loosely(column), result.column_names())?.is_none() {
+            return Err(vanished(column, table, REPLACE_ADVICE));
+        }
+    }
+    Ok(())
 }
 
 /// A column of exact numbers may become a floating one only if each stored value survives that.
@@ -100,9 +113,8 @@ fn widened(stored: &Column, incoming: &NewColumn, table: &Target, advice: &str) 
     Ok(NewColumn { data_type, ..unchanged(stored) })
 }
 
-fn vanished(stored: &Column, table: &Target, advice: &str) -> Error {
-    let message =
-        format!("column \"{}\" of table \"{}\" is no longer in the result", stored.name, table.relation.qualified());
+fn vanished(column: &str, table: &str, advice: &str) -> Error {
+    let message = format!("column \"{column}\" of table \"{table}\" is no longer in the result");
     Error::new(SqlState::UNDEFINED_COLUMN, message)
         .detail("Reports may depend on it.")
         .hint(format!("Check the source and the reader's types option, or {advice}."))

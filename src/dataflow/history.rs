@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use lakewire_catalog::StepRun;
 
+use super::Delivery;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Lake;
 
@@ -15,12 +16,14 @@ pub struct Run {
     id: Option<i64>,
     started: Instant,
     pub steps: Vec<StepRun>,
+    /// For whoever commits the transaction to take.
+    pub deliveries: Vec<Delivery>,
 }
 
 impl Run {
     pub(super) fn start(lake: Arc<Lake>, dataflow: &str, trigger: &str) -> Result<Self> {
         let id = lake.store().start_refresh(dataflow, trigger, chrono::Utc::now().timestamp_micros())?;
-        Ok(Self { lake, id: Some(id), started: Instant::now(), steps: Vec::new() })
+        Ok(Self { lake, id: Some(id), started: Instant::now(), steps: Vec::new(), deliveries: Vec::new() })
     }
 
     pub fn finish(&mut self, outcome: Result<(), &Error>) {

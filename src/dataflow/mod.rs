@@ -1,10 +1,11 @@
 //! Dataflows: saved steps of SQL that a refresh turns into tables.
 //!
 //! A refresh stages every table and the dataflow's own progress in the caller's transaction, so they are
-//! published together or not at all.
+//! published together or not at all. Rows for other databases wait in a `delivery` until then.
 
 mod columns;
 mod cycles;
+mod delivery;
 mod destination;
 mod history;
 mod refresh;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use lakewire_catalog::Dataflow;
 use sqlparser::ast::Expr;
 
+pub use self::delivery::{Delivery, commit};
 pub use self::history::Run;
 use self::refresh::Refresh;
 use self::skipping::{Arguments, Occasion};
@@ -102,7 +104,7 @@ async fn run(
         let staged = Tables { environment: &environment, transaction: &mut transaction };
         let mut refresh = Refresh::new(staged, dataflow, arguments, occasion);
         let outcome = refresh.run(&definition.steps).await.map_err(|error| environment.doubt(error));
-        run.steps = refresh.into_report();
+        (run.steps, run.deliveries) = refresh.finish();
         match outcome {
             Ok(()) => {
                 *tables.transaction = transaction;

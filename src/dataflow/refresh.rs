@@ -6,12 +6,15 @@ use std::time::Instant;
 use itertools::Itertools;
 use lakewire_catalog::{Dataflow, Id, Load, StepRun};
 
+use super::delivery::Delivery;
 use super::destination::Destination;
-use super::skipping::{Arguments, Decision, Inputs, Occasion};
+use super::skipping::{Arguments, Decision, Inputs, Occasion, digest};
 use super::steps::{BoundStep, Steps, readers, within_step};
 use super::{columns, cycles, history};
 use crate::error::{Error, Result, SqlState};
-use crate::sql::{self, Method, Step};
+use crate::query::names;
+use crate::source::postgres::Endpoint;
+use crate::sql::{self, Method, Name, Step};
 use crate::tables::Tables;
 
 pub struct Refresh<'a> {
@@ -25,12 +28,15 @@ pub struct Refresh<'a> {
     writes: Vec<Id>,
     replaced: BTreeMap<Id, Inputs>,
     loads: BTreeMap<String, Load>,
+    /// The destinations in other databases so far, by a digest of where they are.
+    elsewhere: BTreeMap<String, Method>,
+    deliveries: Vec<Delivery>,
 }
 
 impl<'a> Refresh<'a> {
     pub fn new(tables: Tables<'a>, before: &'a Dataflow, arguments: Arguments<'a>, occasion: Occasion) -> Self {
-        let (steps, reads, writes, replaced, loads) = Default::default();
-        Self { tables, before, arguments, occasion, steps, reads, writes, replaced, loads }
+        let (steps, reads, writes, replaced, loads, elsewhere, deliveries) = Default::default();
+        Self { tables, before, arguments, occasion, steps, reads, writes, replaced, loads, elsewhere, deliveries }
     }
 
     pub async fn run(&mut self, steps: &[Step]) -> Result<()> {
@@ -40,15 +46,18 @@ impl<'a> Refresh<'a> {
         self.save()
     }
 
-    pub fn into_report(self) -> Vec<StepRun> {
-        self.steps.into_report()
+    pub fn finish(self) -> (Vec<StepRun>, Vec<Delivery>) {
+        (self.steps.into_report(), self.deliveries)
     }
 
     async fn step(&mut self, step: &Step, later: &[Step]) -> Result<()> {
         let (started, readers) = (Instant::now(), readers(step, later));
         let named = |error: Error| within_step(error, &step.name.text, &[]);
         let mut bound = self.bind(step, later).map_err(named)?;
-        if let Some(written) = &step.destination {
+        if let Some(written @ sql::Destination { connection: Some(connection), .. }) = &step.destination {
+            self.deliver(written, connection, &mut bound).await?;
+            bound.report.duration_us = history::micros(started);
+        } else if let Some(written) = &step.destination {
             let (table, decision) = self.prepare(written, &mut bound).await.map_err(named)?;
             match decision {
                 Decision::Run(reason) => self.load(written, table, &mut bound, reason, readers > 0).await?,
@@ -99,20 +108,10 @@ impl<'a> Refresh<'a> {
     }
 
     fn check_method(&self, destination: &Destination<'_>, inputs: &Inputs) -> Result<()> {
-        let appends = destination.written.method == Method::Append;
-        if let Some(table) = &destination.existing
-            && self.writes.contains(&table.id)
-            && (!appends || self.replaced.contains_key(&table.id))
-        {
-            let message = format!("table \"{}\" is replaced by one step and written by another", table.qualified());
-            return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message).hint("Join the steps with UNION ALL."));
-        }
-        if appends && inputs.folder {
-            return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, "cannot APPEND a folder")
-                .detail("Each refresh would add its old files again.")
-                .hint("Use REPLACE, or append one file at a time through a parameter."));
-        }
-        Ok(())
+        let earlier = destination.existing.as_ref().filter(|table| self.writes.contains(&table.id));
+        let earlier =
+            earlier.map(|table| if self.replaced.contains_key(&table.id) { Method::Replace } else { Method::Append });
+        check_method(&destination.qualified(), destination.written.method, earlier, inputs)
     }
 
     async fn load(
@@ -160,6 +159,56 @@ impl<'a> Refresh<'a> {
         Ok(())
     }
 
+    /// Computes a step whose table is in another database, and keeps its rows for the commit.
+    async fn deliver(&mut self, written: &sql::Destination, connection: &Name, step: &mut BoundStep) -> Result<()> {
+        let (name, before) = (step.report.step.clone(), self.before);
+        let named = |error: Error| within_step(error, &name, &[]);
+        let endpoint = Endpoint::find(self.tables.catalog(), connection).map_err(named)?;
+        let destination = format!("{} at {}", written.table, endpoint.name);
+        // Not by the connection's identity: a script that drops it and makes it again must append nothing.
+        let place = digest((endpoint.address(), written.table.to_string()));
+        let earlier = self.elsewhere.insert(place.clone(), written.method);
+        check_method(&destination, written.method, earlier, &step.inputs).map_err(named)?;
+        names::check_distinct(step.result.column_names()).map_err(named)?;
+        step.report.destination = Some(destination.clone());
+
+        let last = before.loads.get(&name).filter(|last| last.contents.as_ref() == Some(&place));
+        let has_no_data = self.occasion == Occasion::DeployWithNoData;
+        let reason = match step.inputs.decide(self.occasion, written.method, last, Some(&place)) {
+            Decision::Run(reason) => Some(reason),
+            Decision::Skip(_) if written.method == Method::Replace && !has_no_data => {
+                Some("its table may have changed")
+            }
+            Decision::Skip(reason) => {
+                step.report.reason = reason.into();
+                self.loads.extend(last.map(|last| (name.clone(), last.clone())));
+                None
+            }
+        };
+        if let Some(reason) = reason {
+            if let Some(last) = last.filter(|_| !self.occasion.is_deploy()) {
+                columns::check_kept(&step.result, &last.columns, &destination).map_err(named)?;
+            }
+            let inlined = self.steps.compute_for(step).await?;
+            let (read, rows) = step.hold(&self.tables).await.map_err(|error| within_step(error, &name, &inlined))?;
+            history::ran(&mut step.report, reason, read, rows);
+            self.tables.notify(format!("step \"{name}\" has {rows} rows for {destination}"));
+            let filled = step.result.column_names().map(Into::into).collect();
+            self.loads.insert(name.clone(), step.inputs.record(endpoint.id, filled, Some(place)));
+        }
+        if reason.is_some() || has_no_data {
+            self.deliveries.push(Delivery {
+                dataflow: before.name.clone(),
+                step: name,
+                endpoint,
+                table: written.table.clone(),
+                method: reason.is_some().then_some(written.method),
+                result: step.result.clone(),
+            });
+        }
+        Ok(())
+    }
+
     /// Stages the dataflow itself, so that its record of the loads commits with them.
     fn save(&mut self) -> Result<()> {
         for &table in self.before.writes.iter().filter(|table| !self.writes.contains(table)) {
@@ -180,4 +229,18 @@ impl<'a> Refresh<'a> {
         }
         Ok(())
     }
+}
+
+/// `earlier` is the method of an earlier step that has the same table.
+fn check_method(table: &str, method: Method, earlier: Option<Method>, inputs: &Inputs) -> Result<()> {
+    if earlier.is_some_and(|earlier| [earlier, method].contains(&Method::Replace)) {
+        let message = format!("table \"{table}\" is replaced by one step and written by another");
+        return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message).hint("Join the steps with UNION ALL."));
+    }
+    if method == Method::Append && inputs.folder {
+        return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, "cannot APPEND a folder")
+            .detail("Each refresh would add its old files again.")
+            .hint("Use REPLACE, or append one file at a time through a parameter."));
+    }
+    Ok(())
 }

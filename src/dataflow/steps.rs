@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::TryStreamExt;
 use itertools::Itertools;
 use lakewire_catalog::StepRun;
 use sqlparser::ast;
@@ -108,6 +109,19 @@ impl BoundStep {
             (self.result, self.rows) = (result, Rows::Spooled(spool));
         }
         Ok(())
+    }
+
+    /// Computes the result now, to be read at any later time. Gives the number of rows read, and of those in it.
+    pub async fn hold(&mut self, tables: &Tables<'_>) -> Result<(u64, u64)> {
+        self.share(tables)?;
+        let Rows::Spooled(spool) = &self.rows else { return Err(Error::internal("expected a spooled step")) };
+        let read = spool.fill().await?.map_or(0, |plan| rows_read(&plan));
+        let engine = &tables.environment.engine;
+        let (mut batches, mut held) = (engine.stream(engine.compile(&self.result.plan).await?)?, 0);
+        while let Some(batch) = batches.try_next().await? {
+            held += batch.num_rows() as u64;
+        }
+        Ok((read as u64, held))
     }
 
     /// From here on, the result is read from `columns` of `files`, unless a spool holds it already.

@@ -64,6 +64,7 @@ impl Session {
                 reports::lines("QUERY PLAN", no_lines)?
             }
             Statement::Declare(declare) => return tables.binder().bind(&declare.query).map(|_| None),
+            Statement::CopyToFile { query, .. } => return tables.binder().bind(query).map(|_| None),
             Statement::Fetch(fetch) if !fetch.discards => return self.cursor_columns(&fetch.cursor.text).map(Some),
             Statement::Show(name) => self.show(name.as_deref())?,
             Statement::ShowDataflows => reports::dataflows(tables.catalog())?,

@@ -7,6 +7,7 @@ mod client;
 mod copy;
 mod cursors;
 mod describe;
+mod export;
 mod roster;
 mod run;
 mod settings;

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::transaction::Block;
 use super::{Canceller, Session, Status};
 use crate::query::Activity;
+use crate::sql;
 
 /// How much of a statement's text is shown, as in PostgreSQL.
 const QUERY_BYTES: usize = 1024;
@@ -106,10 +107,10 @@ impl Session {
 
     /// Shows other sessions that this one is running `query`.
     pub fn show_active(&self, query: &str) {
-        let now = Utc::now();
+        let (now, query) = (Utc::now(), sql::without_secrets(&query[..query.floor_char_boundary(QUERY_BYTES)]));
         self.show_activity(|activity| {
             activity.state = "active";
-            query[..query.floor_char_boundary(QUERY_BYTES)].clone_into(&mut activity.query);
+            activity.query = query;
             activity.query_start = Some(now);
             activity.transaction_start.get_or_insert(now);
         });

@@ -8,12 +8,13 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::cancel::Interrupt;
 use super::describe::{bind_changes, explained_plan};
-use super::{Event, Outcome, Rows, Session, Tag, copy};
+use super::{Event, Outcome, Rows, Session, Tag, copy, export};
 use crate::dataflow::{self, Run};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
 use crate::query::{Parameters, Query};
 use crate::source::Inference;
+use crate::source::postgres::Endpoint;
 use crate::sql::{Statement, TableName};
 use crate::system::reports;
 use crate::tables::{Tables, noun};
@@ -45,8 +46,7 @@ impl Session {
         if !reads_only && self.settings.is_read_only() {
             return Err(Error::new(SqlState::READ_ONLY_SQL_TRANSACTION, "cannot write in a read-only transaction"));
         }
-        let mut transaction = self.current_transaction();
-        self.block().transaction = Some(transaction.clone());
+        let mut transaction = self.hold_transaction();
         // Rows that have gone to a client cannot be taken back, so their types must be known beforehand.
         let inference = if reads_only { Inference::Whole } else { Inference::Sample };
         // Stored SQL outlives the values of any parameters.
@@ -67,7 +67,10 @@ impl Session {
         let refresh = running.refresh;
         let block = self.block();
         block.transaction = Some(transaction);
-        block.refreshes.extend(refresh);
+        if let Some(mut refresh) = refresh {
+            block.deliveries.append(&mut refresh.deliveries);
+            block.refreshes.push(refresh);
+        }
         Ok(outcome)
     }
 }
@@ -159,6 +162,22 @@ impl Running<'_> {
             Statement::CopyFrom { table, columns, options } => {
                 let rows = copy::receive(tables, table, columns, options, self.events).await?;
                 Ok(Outcome::Done(format!("COPY {rows}")))
+            }
+            Statement::CopyToFile { query, path, format } => {
+                let query = tables.binder().bind(query)?;
+                Ok(Outcome::Done(format!("COPY {}", export::write(tables, &query, path, format).await?)))
+            }
+            Statement::CreateConnection { name, url, options, or_replace } => {
+                Endpoint::check_options(url, options.keys())?;
+                done("CREATE CONNECTION", tables.create_connection(name, url, options.clone(), *or_replace))
+            }
+            Statement::DropConnection { names, if_exists } => {
+                for name in names {
+                    if let Err(error) = tables.drop_connection(name) {
+                        tables.skip_if(*if_exists && *error.code() == SqlState::UNDEFINED_OBJECT, error)?;
+                    }
+                }
+                Ok(Outcome::done("DROP CONNECTION"))
             }
             Statement::CreateSchema { name, if_not_exists } => {
                 done("CREATE SCHEMA", tables.create_schema(name, *if_not_exists))

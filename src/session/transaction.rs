@@ -1,9 +1,11 @@
 //! Transaction blocks, explicit and implicit, with savepoints and the settings that roll back with them.
 
+use lakewire_catalog::Catalog;
+
 use super::cursors::Mark;
 use super::settings::Settings;
 use super::{Outcome, Session, Status};
-use crate::dataflow::Run;
+use crate::dataflow::{self, Delivery, Run};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
 use crate::sql::{Name, Statement};
@@ -12,7 +14,10 @@ use crate::system::{Listing, reports};
 pub struct Block {
     /// Begun at the first statement that needs one, which is when its snapshot is taken.
     pub transaction: Option<Transaction>,
+    /// The catalog that the transaction began with.
+    base: Option<Catalog>,
     pub refreshes: Vec<Run>,
+    pub deliveries: Vec<Delivery>,
     explicit: bool,
     failed: bool,
     started_at_us: i64,
@@ -27,6 +32,7 @@ struct Savepoint {
     name: Name,
     transaction: Transaction,
     refreshes: usize,
+    deliveries: usize,
     cursors: Mark,
     settings: Settings,
     settings_on_commit: Settings,
@@ -76,7 +82,9 @@ impl Session {
     pub(super) fn block(&mut self) -> &mut Block {
         self.block.get_or_insert_with(|| Block {
             transaction: None,
+            base: None,
             refreshes: Vec::new(),
+            deliveries: Vec::new(),
             explicit: false,
             failed: false,
             started_at_us: chrono::Utc::now().timestamp_micros(),
@@ -91,6 +99,15 @@ impl Session {
     pub(super) fn current_transaction(&self) -> Transaction {
         let open = self.block.as_ref().and_then(|block| block.transaction.clone());
         open.unwrap_or_else(|| self.warehouse.engine.lake.begin(&self.temporary))
+    }
+
+    /// The same, and the block keeps to it from here on.
+    pub(super) fn hold_transaction(&mut self) -> Transaction {
+        let transaction = self.current_transaction();
+        let block = self.block();
+        block.base.get_or_insert_with(|| transaction.catalog().clone());
+        block.transaction = Some(transaction.clone());
+        transaction
     }
 
     /// Runs the statement if it is about the session rather than the warehouse.
@@ -196,8 +213,17 @@ impl Session {
     async fn commit(&mut self) -> Result<()> {
         let Some(mut block) = self.block.take() else { return Ok(()) };
         block.savepoints.clear();
-        let committed = match block.transaction {
-            Some(transaction) => transaction.commit().await.map(|temporary| self.temporary = temporary),
+        let committed = match block.transaction.zip(block.base) {
+            Some((transaction, _)) if block.deliveries.is_empty() => {
+                transaction.commit().await.map(|temporary| self.temporary = temporary)
+            }
+            Some((transaction, base)) => {
+                let (engine, interrupt) =
+                    (self.warehouse.engine.clone(), self.canceller.watch(self.settings.statement_timeout()));
+                let commit = dataflow::commit(&engine, transaction, &base, &block.deliveries, &interrupt.token);
+                let committed = Box::pin(commit).await.map_err(|error| interrupt.explain(error));
+                committed.map(|temporary| self.temporary = temporary)
+            }
             None => Ok(()),
         };
         self.cursors.close_unheld();
@@ -218,12 +244,19 @@ impl Session {
 
     fn savepoint(&mut self, name: &Name) -> Result<&'static str> {
         self.check_in_block("SAVEPOINT")?;
-        let (transaction, settings, cursors) = (self.current_transaction(), self.settings.clone(), self.cursors.mark());
+        let (transaction, settings, cursors) = (self.hold_transaction(), self.settings.clone(), self.cursors.mark());
         let block = self.block();
-        block.transaction = Some(transaction.clone());
-        let (refreshes, settings_on_commit) = (block.refreshes.len(), block.settings_on_commit.clone());
-        let name = name.clone();
-        block.savepoints.push(Savepoint { name, transaction, refreshes, cursors, settings, settings_on_commit });
+        let (refreshes, deliveries) = (block.refreshes.len(), block.deliveries.len());
+        let (name, settings_on_commit) = (name.clone(), block.settings_on_commit.clone());
+        block.savepoints.push(Savepoint {
+            name,
+            transaction,
+            refreshes,
+            deliveries,
+            cursors,
+            settings,
+            settings_on_commit,
+        });
         Ok("SAVEPOINT")
     }
 
@@ -234,6 +267,7 @@ impl Session {
         let savepoint = &block.savepoints[index];
         block.transaction = Some(savepoint.transaction.clone());
         block.refreshes.truncate(savepoint.refreshes);
+        block.deliveries.truncate(savepoint.deliveries);
         block.settings_on_commit = savepoint.settings_on_commit.clone();
         block.failed = false;
         let cursors = savepoint.cursors;

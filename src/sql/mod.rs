@@ -9,6 +9,7 @@ mod nesting;
 mod operator;
 mod parser;
 mod reserved;
+mod secrets;
 mod statement;
 mod tokens;
 
@@ -18,6 +19,7 @@ use self::dialect::{Lakewire, Spark};
 pub use self::name::{DATABASE, Found, Name, TableName, quote};
 use self::parser::Parser;
 pub use self::reserved::RESERVED;
+pub use self::secrets::{discreet, without_secrets};
 pub use self::statement::*;
 use self::tokens::Tokens;
 use crate::error::{Error, Result, SqlState};
@@ -27,7 +29,7 @@ const MAX_BYTES: usize = 16 << 20;
 
 /// The statements of `text`, or the first fault in any of them.
 pub fn parse(text: &str) -> Result<Vec<Statement>> {
-    parse_all(text, &Lakewire::default(), |parser| parser.statements())
+    parse_all(text, &Lakewire::default(), |parser| parser.statements()).map_err(|error| discreet(error, text))
 }
 
 pub fn parse_query(text: &str) -> Result<Query> {
@@ -36,6 +38,11 @@ pub fn parse_query(text: &str) -> Result<Query> {
 
 pub fn parse_expr(text: &str) -> Result<Expr> {
     parse_all(text, &Lakewire::default(), |parser| parser.expr())
+}
+
+/// With nothing else in the text, even a reserved word is a name.
+pub fn parse_table_name(text: &str) -> Result<TableName> {
+    parse_all(text, &Lakewire::default(), |parser| parser.table_label())
 }
 
 /// An expression as Delta tables store them, with names in backticks and strings in either kind of quotes.
@@ -51,7 +58,7 @@ pub fn parse_column_types(text: &str) -> Result<Vec<(Name, Declared)>> {
 
 /// The text of each statement in a script, without the semicolons and the comments between them.
 pub fn split(text: &str) -> Result<Vec<&str>> {
-    Ok(Tokens::new(text, &Lakewire::default())?.statements())
+    Ok(Tokens::new(text, &Lakewire::default()).map_err(|error| discreet(error, text))?.statements())
 }
 
 /// Reads the whole of `text` by one `rule` of the grammar. `spelling` says how names and strings are quoted.

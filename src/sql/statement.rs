@@ -14,6 +14,9 @@
 //!
 //! Every span is on line 1, and its column is the position in the whole text, as an error reports it.
 
+use std::collections::BTreeMap;
+
+use lakewire_catalog::Setting;
 use sqlparser::ast::{Expr, Query, TableFactor, TableWithJoins, With};
 
 use super::{Name, TableName};
@@ -44,6 +47,22 @@ pub enum Statement {
     CopyTo {
         query: Box<Query>,
         options: CopyOptions,
+    },
+    CopyToFile {
+        query: Box<Query>,
+        path: String,
+        format: FileFormat,
+    },
+
+    CreateConnection {
+        name: Name,
+        url: String,
+        options: BTreeMap<String, Setting>,
+        or_replace: bool,
+    },
+    DropConnection {
+        names: Vec<Name>,
+        if_exists: bool,
     },
 
     CreateSchema {
@@ -140,6 +159,13 @@ pub enum Statement {
     Refresh(Refresh),
     ShowDataflows,
     ShowCreateDataflow(Name),
+}
+
+#[derive(Clone, Debug)]
+pub enum FileFormat {
+    /// One of COPY's own.
+    Copy(CopyOptions),
+    Parquet,
 }
 
 /// A tree with the text that it was parsed from, for SQL that is stored.
@@ -442,6 +468,8 @@ pub struct Step {
 #[derive(Clone, Debug)]
 pub struct Destination {
     pub table: TableName,
+    /// The table is in this connection's database. It then has no constraints or partitions here.
+    pub connection: Option<Name>,
     pub constraints: Vec<Constraint>,
     pub partition_by: Vec<Name>,
     pub method: Method,

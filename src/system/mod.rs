@@ -68,6 +68,7 @@ impl SystemTables for System {
         let rows = match name.name.text.as_str() {
             "tables" => tables(transaction).await,
             "dataflows" => reports::dataflows(transaction.catalog()),
+            "connections" => reports::connections(transaction.catalog()),
             "refreshes" => Listing::of(&self.lake.store().refreshes()?)
                 .bigint("id", |refresh| Some(refresh.id))
                 .text("dataflow", |refresh| Some(&refresh.dataflow))

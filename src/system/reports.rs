@@ -16,6 +16,14 @@ pub fn dataflows(catalog: &Catalog) -> Result<RecordBatch> {
         .finish()
 }
 
+/// A connection whose address holds a secret is never made.
+pub fn connections(catalog: &Catalog) -> Result<RecordBatch> {
+    Listing::of(&catalog.connections().collect::<Vec<_>>())
+        .text("name", |connection| Some(&connection.name))
+        .text("address", |connection| Some(&connection.url))
+        .finish()
+}
+
 pub fn refresh(steps: &[StepRun]) -> Result<RecordBatch> {
     Listing::of(&steps.iter().filter(|step| step.destination.is_some()).collect::<Vec<_>>())
         .text("destination", |step| step.destination.as_ref())

@@ -2,6 +2,7 @@
 
 mod alter;
 mod comment;
+mod connections;
 mod constraints;
 mod create;
 mod dependents;

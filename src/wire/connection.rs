@@ -112,7 +112,11 @@ impl Connection {
             self.client.outbox.send(EmptyQueryResponse::new());
         }
         for (index, statement) in statements.iter().enumerate() {
-            let outcome = self.start(statement, &[], index + 1 == statements.len()).await?;
+            let outcome = match self.start(statement, &[], index + 1 == statements.len()).await {
+                // The line that a client would show may also hold another statement's secret.
+                Err(Fault::Statement(error)) => return Err(sql::discreet(error, text).into()),
+                outcome => outcome?,
+            };
             if let Some(mut cursor) = self.answer(outcome).await? {
                 let zone = self.session.zone();
                 self.client.outbox.describe(Some(cursor.schema.as_ref()), &[])?;

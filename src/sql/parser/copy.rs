@@ -1,16 +1,17 @@
-//! `COPY` from and to the client, with its options in the old syntax or the new.
+//! `COPY` from the client, and to the client or a file, with its options in the old syntax or the new.
 
 use sqlparser::tokenizer::Token;
 
 use super::Parser;
 use crate::error::{Error, Result, SqlState};
-use crate::sql::{Statement, parse_query};
+use crate::sql::{FileFormat, Statement, parse_query};
 use crate::types::copy::{CopyFormat, CopyOptions};
 
 /// Options as written. Their defaults depend on the format, which may come last.
 #[derive(Default)]
 struct Written {
-    format: Option<CopyFormat>,
+    /// In lower case.
+    format: Option<String>,
     delimiter: Option<String>,
     null: Option<String>,
     header: Option<bool>,
@@ -29,7 +30,7 @@ impl Parser<'_> {
             let columns = self.optional_list(Self::name)?;
             if self.eat("FROM") {
                 self.client("STDIN", "Use \\copy in psql, or INSERT with read_csv or read_parquet.")?;
-                let options = self.copy_options()?;
+                let options = self.copy_options()?.resolve()?;
                 self.refuse("COPY ...", &["WHERE"])?;
                 return Ok(Statement::CopyFrom { table, columns, options });
             }
@@ -37,18 +38,25 @@ impl Parser<'_> {
             Box::new(parse_query(&format!("SELECT {} FROM {table_text}", list.unwrap_or("*")))?)
         };
         self.expect("TO")?;
+        if !matches!(self.peek(0), Token::Word(_)) {
+            let path = self.string()?;
+            return Ok(Statement::CopyToFile { query, format: self.copy_options()?.for_file(&path)?, path });
+        }
         self.client("STDOUT", "Use \\copy in psql.")?;
-        Ok(Statement::CopyTo { query, options: self.copy_options()? })
+        Ok(Statement::CopyTo { query, options: self.copy_options()?.resolve()? })
     }
 
     fn client(&mut self, stream: &str, hint: &str) -> Result<()> {
-        if self.at("PROGRAM") || matches!(self.peek(0), Token::SingleQuotedString(_)) {
-            return Err(self.unsupported("COPY with a file or program on the server").hint(hint));
+        if self.at("PROGRAM") {
+            return Err(self.unsupported("COPY with a program on the server").hint(hint));
+        }
+        if matches!(self.peek(0), Token::SingleQuotedString(_)) {
+            return Err(self.unsupported("COPY from a file on the server").hint(hint));
         }
         self.expect(stream)
     }
 
-    fn copy_options(&mut self) -> Result<CopyOptions> {
+    fn copy_options(&mut self) -> Result<Written> {
         let mut written = Written::default();
         self.eat("WITH");
         if *self.peek(0) == Token::LParen {
@@ -58,7 +66,7 @@ impl Parser<'_> {
                 self.copy_option(&mut written, false)?;
             }
         }
-        written.resolve()
+        Ok(written)
     }
 
     fn copy_option(&mut self, written: &mut Written, in_list: bool) -> Result<()> {
@@ -69,8 +77,8 @@ impl Parser<'_> {
         let position = self.position();
         let option = self.label()?.text;
         let repeated = match option.as_str() {
-            "format" if in_list => written.format.replace(format_named(&self.option_value()?)?).is_some(),
-            "csv" | "binary" if !in_list => written.format.replace(format_named(&option)?).is_some(),
+            "format" if in_list => written.format.replace(self.option_value()?.to_ascii_lowercase()).is_some(),
+            "csv" | "binary" if !in_list => written.format.replace(option.clone()).is_some(),
             "header" => written.header.replace(!in_list || self.option_flag("header")?).is_some(),
             "delimiter" => written.delimiter.replace(self.copy_string()?).is_some(),
             "null" => written.null.replace(self.copy_string()?).is_some(),
@@ -94,8 +102,30 @@ impl Parser<'_> {
 }
 
 impl Written {
+    /// With no FORMAT, the file's name gives it, and CSV then has a header unless told otherwise.
+    fn for_file(mut self, path: &str) -> Result<FileFormat> {
+        let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
+        match (self.format.as_deref(), extension.as_deref()) {
+            (_, Some("gz" | "zst")) => Err(Error::unsupported("COPY to a compressed file").hint("Write Parquet.")),
+            (Some("parquet"), _) | (None, Some("parquet")) => {
+                let has_text_option = [self.delimiter, self.null, self.quote, self.escape].iter().any(Option::is_some);
+                if has_text_option || self.header.is_some() {
+                    return Err(Error::syntax("cannot specify DELIMITER, NULL, HEADER, QUOTE or ESCAPE for Parquet"));
+                }
+                Ok(FileFormat::Parquet)
+            }
+            (Some(_), _) => self.resolve().map(FileFormat::Copy),
+            (None, Some("csv")) => {
+                (self.format, self.header) = (extension, self.header.or(Some(true)));
+                self.resolve().map(FileFormat::Copy)
+            }
+            (None, _) => Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "the file's name does not tell its format")
+                .hint("End the name in .csv or .parquet, or add (FORMAT csv) or (FORMAT parquet).")),
+        }
+    }
+
     fn resolve(self) -> Result<CopyOptions> {
-        let mut options = CopyOptions::new(self.format.unwrap_or(CopyFormat::Text));
+        let mut options = CopyOptions::new(format_named(self.format.as_deref().unwrap_or("text"))?);
         let is_csv = options.format == CopyFormat::Csv;
         if options.format == CopyFormat::Binary
             && (self.delimiter.is_some() || self.null.is_some() || self.header == Some(true))
@@ -134,10 +164,11 @@ impl Written {
 }
 
 fn format_named(name: &str) -> Result<CopyFormat> {
-    match name.to_ascii_lowercase().as_str() {
+    match name {
         "text" => Ok(CopyFormat::Text),
         "csv" => Ok(CopyFormat::Csv),
         "binary" => Ok(CopyFormat::Binary),
+        "parquet" => Err(Error::unsupported("COPY in Parquet, other than to a file,")),
         _ => Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("COPY format \"{name}\" not recognized"))),
     }
 }

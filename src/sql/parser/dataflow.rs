@@ -49,7 +49,8 @@ impl Parser<'_> {
         let partition_by = self.partitioned_by()?;
         self.refuse("CREATE MATERIALIZED VIEW ...", &["SCHEDULE", "TABLESPACE", "USING", "WITH"])?;
         self.expect("AS")?;
-        let destination = Destination { table: name.clone(), constraints, partition_by, method: Method::Replace };
+        let destination =
+            Destination { table: name.clone(), connection: None, constraints, partition_by, method: Method::Replace };
         let step = Step { name: name.name.clone(), query: self.stored_query()?, destination: Some(destination) };
         let definition = format!("{kind} {}", self.text_since(start));
         Ok(Statement::CreateDataflow(Box::new(CreateDataflow {
@@ -79,7 +80,12 @@ impl Parser<'_> {
 
     fn destination(&mut self) -> Result<Destination> {
         let table = self.table_name()?;
-        self.refuse("INTO ...", &["AT"])?;
+        let connection = self.after("AT", Self::name)?;
+        if connection.is_some() && (*self.peek(0) == Token::LParen || self.at("PARTITIONED")) {
+            return Err(self
+                .unsupported("a constraint or PARTITIONED BY on a table in another database")
+                .hint("Create the table there first. A refresh keeps its definition."));
+        }
         let constraints = self.optional_list(Self::step_constraint)?;
         let partition_by = self.partitioned_by()?;
         self.refuse("", &["MERGE ON"])?;
@@ -87,7 +93,7 @@ impl Parser<'_> {
             Some("APPEND") => Method::Append,
             _ => Method::Replace,
         };
-        Ok(Destination { table, constraints, partition_by, method })
+        Ok(Destination { table, connection, constraints, partition_by, method })
     }
 
     fn step_constraint(&mut self) -> Result<Constraint> {

@@ -25,6 +25,9 @@ impl Parser<'_> {
             return self.create_index(kind == "UNIQUE INDEX");
         }
         let or_replace = self.eat("OR REPLACE");
+        if self.eat("CONNECTION") {
+            return self.create_connection(or_replace);
+        }
         let temporary = self.eat_any(&["TEMP", "TEMPORARY", "LOCAL TEMP", "LOCAL TEMPORARY"]).is_some();
         let start = self.inner.index();
         match self.object_kind("CREATE")? {
@@ -107,6 +110,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn drop_objects(&mut self) -> Result<Statement> {
+        if self.eat("CONNECTION") {
+            return self.drop_connection();
+        }
         let kind = self.object_kind("DROP")?;
         let if_exists = self.eat("IF EXISTS");
         let names = match kind {

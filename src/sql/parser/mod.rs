@@ -3,6 +3,7 @@
 //! A phrase such as `"IF NOT EXISTS"` is matched word by word, whatever the case. SQL that is valid elsewhere
 //! but not honoured here is refused by name (0A000); anything else unexpected is a syntax error (42601).
 
+mod connection;
 mod copy;
 mod cursor;
 mod dataflow;
@@ -58,6 +59,12 @@ impl<'a> Parser<'a> {
     /// A name in a place where even a reserved word can only be a name.
     pub fn label(&mut self) -> Result<Name> {
         Ok(Name::from(&self.word()?))
+    }
+
+    /// A table's name in such a place.
+    pub fn table_label(&mut self) -> Result<TableName> {
+        let first = self.word()?;
+        TableName::try_from(&ObjectName::from(self.dotted(first)?))
     }
 
     /// One or more items, with commas between them.
