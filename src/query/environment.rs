@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
+use lakewire_catalog::Catalog;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -81,9 +82,8 @@ impl Environment {
         error.replan()
     }
 
-    pub(super) fn open(&self, function: &str, path: String, options: Vec<(String, ScalarValue)>) -> Result<Source> {
-        let call = Call { function: function.into(), path, options, zone: self.semantics.zone };
-        let mut source = self.wait(self.engine.sources.open(&self.engine.lake, call, self.inference))?;
+    pub(super) fn open(&self, catalog: &Catalog, call: Call) -> Result<Source> {
+        let mut source = self.wait(self.engine.sources.open(&self.engine.lake, catalog, call, self.inference))?;
         self.guesses.lock().extend(source.guess.take());
         source.notices.drain(..).for_each(|notice| (self.notify)(notice));
         Ok(source)

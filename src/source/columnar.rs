@@ -8,6 +8,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Case, Expr, LogicalPlan, ident, lit};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use lakewire_catalog::Catalog;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use super::folder::{Matched, match_names, path_columns};
@@ -55,6 +56,7 @@ pub async fn open_parquet(files: &Files, call: &Call) -> Result<Source> {
     let set = FileSet { location: listing.location.clone(), layout: Arc::new(layout), files: data_files.collect() };
     Ok(Source {
         guess: None,
+        volatile: false,
         plan: plan(call, set, extras.row_number.then(row_number).into_iter().collect())?,
         fingerprint: call.fingerprint(&listing),
         is_folder: listing.is_folder,
@@ -62,15 +64,16 @@ pub async fn open_parquet(files: &Files, call: &Call) -> Result<Source> {
     })
 }
 
-pub async fn open_delta(lake: &Lake, call: &Call) -> Result<Source> {
+pub async fn open_delta(lake: &Lake, catalog: &Catalog, call: &Call) -> Result<Source> {
     let options = Options::new(call, &["version"])?;
     let extras = options.extras()?;
-    let snapshot = lake.read_external(&call.path, options.count("version")?).await?;
+    let snapshot = lake.read_external(catalog, &call.path, options.count("version")?).await?;
     let set = snapshot.file_set();
     extras.check_against(set.layout.columns.iter().map(|column| column.name.as_str()))?;
     let added = [extras.filename.then(|| filename(&call.path, &set)), extras.row_number.then(row_number)];
     Ok(Source {
         guess: None,
+        volatile: false,
         plan: plan(call, set, added.into_iter().flatten().collect())?,
         fingerprint: format!("{} {}", call.signature(), snapshot.fingerprint()),
         is_folder: false,

@@ -1,12 +1,17 @@
-//! The readers: `read_csv`, `read_parquet` and `read_delta`.
+//! The functions that read from outside the warehouse: `read_csv`, `list_files` and their kin.
 //!
 //! Opening a source lists its files anew, settles its columns and returns a plan. The plan reads
 //! exactly the files that were listed, and the fingerprint changes whenever they do.
 
+mod cells;
 mod columnar;
 mod csv;
+mod excel;
 mod folder;
+mod json;
+mod lists;
 mod options;
+pub mod postgres;
 
 use std::sync::Arc;
 
@@ -15,7 +20,14 @@ use datafusion::common::{ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use itertools::Itertools;
+use lakewire_catalog::Catalog;
 
+use self::cells::Settings;
+use self::cells::format::Format;
+pub use self::cells::{Choice, Folder};
+use self::csv::Csv;
+use self::excel::Excel;
+use self::json::Json;
 use self::options::Options;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Lake;
@@ -24,14 +36,19 @@ use crate::types::Zone;
 
 pub struct Call {
     pub function: String,
+    /// For `read_postgres`, the connection.
     pub path: String,
+    /// For `read_postgres`, the table or query.
+    pub query: Option<String>,
     /// Names are in lower case.
     pub options: Vec<(String, ScalarValue)>,
     /// The session's, for times that have none in a column that is declared `timestamptz`.
     pub zone: Zone,
+    /// What [`Sources::list`] gave, if the caller has chosen among the files.
+    pub folder: Option<Folder>,
 }
 
-/// How much of a text file is read to settle its types.
+/// How much of a file that declares no types is read to settle them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Inference {
     /// Its start, which suits a write. If a later row does not fit, the scan fails with
@@ -44,17 +61,19 @@ pub enum Inference {
 pub struct Source {
     /// Its types are canonical and its field names distinct.
     pub plan: LogicalPlan,
-    /// The call, and the names, sizes and times of its files.
+    /// The call, and the names, sizes and revisions of its files.
     pub fingerprint: String,
     /// The path is a folder or a glob.
     pub is_folder: bool,
+    /// No fingerprint can tell whether it has changed.
+    pub volatile: bool,
     pub notices: Vec<String>,
     /// Set if its types come from a sample only.
     pub guess: Option<Guess>,
 }
 
 pub struct Guess {
-    cache: Arc<csv::Cache>,
+    cache: Arc<cells::Cache>,
     fingerprint: String,
 }
 
@@ -68,20 +87,57 @@ impl Guess {
 /// Opens sources, and remembers what it has learnt of files that have not changed since.
 #[derive(Default)]
 pub struct Sources {
-    csv: Arc<csv::Cache>,
+    cache: Arc<cells::Cache>,
 }
 
 impl Sources {
-    pub fn is_reader(function: &str) -> bool {
-        matches!(function, "read_csv" | "read_parquet" | "read_delta")
+    pub const FUNCTIONS: [&str; 8] = [
+        "read_csv",
+        "read_xlsx",
+        "read_json",
+        "read_parquet",
+        "read_delta",
+        "read_postgres",
+        "list_files",
+        "list_sheets",
+    ];
+
+    /// Lists the files, if the reader would have to read them to learn their columns.
+    pub async fn list(lake: &Lake, catalog: &Catalog, call: &Call) -> Result<Option<Folder>> {
+        let options = match call.function.as_str() {
+            "read_csv" => Options::new(call, Csv::OPTIONS)?,
+            "read_xlsx" => Options::new(call, Excel::OPTIONS)?,
+            "read_json" => Options::new(call, Json::OPTIONS)?,
+            _ => return Ok(None),
+        };
+        let (settings, extras) = (Arc::new(Settings::new(&options, call.zone)?), options.extras()?);
+        let format: Arc<dyn Format> = match call.function.as_str() {
+            "read_csv" => Arc::new(Csv::new(&options)?),
+            "read_xlsx" => Arc::new(Excel::new(&options, &settings)?),
+            _ => Arc::new(Json::new(&options)?),
+        };
+        let listing = lake.files(catalog).list(&call.path).await?;
+        Ok(Some(Folder { format, settings, extras, listing, choice: None }))
     }
 
-    pub async fn open(&self, lake: &Lake, call: Call, inference: Inference) -> Result<Source> {
-        match call.function.as_str() {
-            "read_csv" => csv::open(lake.files(), &call, inference, &self.csv).await,
-            "read_parquet" => columnar::open_parquet(lake.files(), &call).await,
-            "read_delta" => columnar::open_delta(lake, &call).await,
-            other => Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {other} does not exist"))),
+    pub async fn open(&self, lake: &Lake, catalog: &Catalog, mut call: Call, inference: Inference) -> Result<Source> {
+        let folder = match call.folder.take() {
+            None => Self::list(lake, catalog, &call).await?,
+            listed => listed,
+        };
+        if let Some(folder) = folder {
+            return folder.open(&call, inference, &self.cache).await;
+        }
+        match (call.function.as_str(), &call.query) {
+            ("read_parquet", _) => columnar::open_parquet(&lake.files(catalog), &call).await,
+            ("read_delta", _) => columnar::open_delta(lake, catalog, &call).await,
+            (function, _) if !call.options.is_empty() => {
+                Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("{function} has no options")))
+            }
+            ("read_postgres", Some(query)) => postgres::open(catalog, &call.path, query).await,
+            ("list_files", _) => lists::files(&call, &lake.files(catalog).list(&call.path).await?),
+            ("list_sheets", _) => lists::sheets(&call, &lake.files(catalog).list(&call.path).await?).await,
+            (other, _) => Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {other} does not exist"))),
         }
     }
 }
@@ -94,10 +150,8 @@ impl Call {
     }
 
     fn fingerprint(&self, listing: &Listing) -> String {
-        let mut files = listing
-            .files
-            .iter()
-            .map(|file| format!("{:?} {} {}", file.name, file.meta.size, file.meta.last_modified.timestamp_micros()));
+        let mut files =
+            listing.files.iter().map(|file| format!("{:?} {} {}", file.name, file.meta.size, file.revision));
         format!("{} {}", self.signature(), files.join(" "))
     }
 

@@ -1,5 +1,7 @@
 //! The named arguments of a reader. An option that is unknown, repeated or of the wrong type is an error.
 
+use encoding_rs::Encoding;
+
 use super::Call;
 use crate::error::{Error, Result, SqlState};
 
@@ -51,6 +53,13 @@ impl<'a> Options<'a> {
 
     pub fn text(&self, name: &str) -> Result<Option<String>> {
         self.parse(name, "text", |text| Some(text.to_owned()))
+    }
+
+    pub fn encoding(&self) -> Result<Option<&'static Encoding>> {
+        self.parse("encoding", "a name such as 'utf-8', 'windows-1252' or 'utf-16'", |text| {
+            let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+            named(text).or_else(|| named(&text.replace('-', "")))
+        })
     }
 
     /// Reads an option from its text form. `expected` completes the sentence "The value must be ...".

@@ -1,11 +1,15 @@
 //! Functions in FROM: the file readers, those that return a set, and any other as one row.
 
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::ScalarValue;
 use datafusion::functions_table;
 use datafusion::logical_expr::{cast, lit};
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
+use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 
 use super::scope::{Output, Relation, Scope};
 use super::select_list::{parts, unnest};
@@ -14,11 +18,11 @@ use super::{Binder, grouping, subquery};
 use crate::error::{Error, Result, SqlState};
 use crate::query::semantics::Typed;
 use crate::query::{names, plan};
-use crate::source::Sources;
+use crate::source::{Call, Choice, Sources};
 use crate::sql::{Name, TableName};
 
-/// What a misspelt name is likely to mean here.
-const FUNCTIONS: [&str; 5] = ["read_csv", "read_parquet", "read_delta", "generate_series", "unnest"];
+/// What a misspelt name is likely to mean here, besides a reader.
+const FUNCTIONS: [&str; 2] = ["generate_series", "unnest"];
 
 impl Binder<'_> {
     pub(super) fn table_function(
@@ -29,11 +33,12 @@ impl Binder<'_> {
         alias: Option<&ast::TableAlias>,
     ) -> Result<Relation> {
         let function = parts(name).pop().map(|name| name.text).unwrap_or_default();
-        if Sources::is_reader(&function) {
+        if Sources::FUNCTIONS.contains(&function.as_str()) {
             if with_ordinality {
                 return Err(Error::unsupported("WITH ORDINALITY on a file").hint("Use row_number => true."));
             }
-            return self.reader(&function, args)?.labelled(None, &function).aliased(alias);
+            let call = self.reader_call(function, args)?;
+            return self.reader(call, alias);
         }
         if function == "pg_get_keywords"
             && args.is_empty()
@@ -70,7 +75,8 @@ impl Binder<'_> {
     }
 
     fn single_value(&mut self, function: &str, args: Vec<Typed>, with_ordinality: bool) -> Result<Relation> {
-        let value = self.function(function, args).map_err(|error| names::suggest(error, function, FUNCTIONS))?;
+        let known = Sources::FUNCTIONS.into_iter().chain(FUNCTIONS);
+        let value = self.function(function, args).map_err(|error| names::suggest(error, function, known))?;
         let mut outputs = vec![Output::new(function, value)];
         if with_ordinality {
             outputs.push(Output::new("ordinality", Typed::literal(ScalarValue::Int64(Some(1)))));
@@ -78,13 +84,21 @@ impl Binder<'_> {
         self.select_outputs(plan::one_row(), outputs)
     }
 
-    fn reader(&mut self, function: &str, args: &[FunctionArg]) -> Result<Relation> {
+    fn reader_call(&mut self, function: String, args: &[FunctionArg]) -> Result<Call> {
         let invalid = |message: &str| Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("{function} {message}"));
-        let Some((FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), rest)) = args.split_first() else {
-            return Err(invalid("needs a path as its first argument"));
+        let mut rest = args.iter();
+        let mut text = |what: &str, place: &str| {
+            let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(value))) = rest.next() else {
+                return Err(invalid(&format!("needs {what} as its {place} argument")));
+            };
+            match self.evaluate(value, None)? {
+                ScalarValue::Utf8View(Some(text)) => Ok(text),
+                _ => Err(invalid(&format!("needs {what} that is text, and known when the statement is prepared"))),
+            }
         };
-        let ScalarValue::Utf8View(Some(path)) = self.evaluate(path, None)? else {
-            return Err(invalid("needs a path that is text, and known when the statement is prepared"));
+        let (path, query) = match function.as_str() {
+            "read_postgres" => (text("a connection's name", "first")?, Some(text("a table or query", "second")?)),
+            _ => (text("a path", "first")?, None),
         };
         let mut options = Vec::new();
         for option in rest {
@@ -97,10 +111,89 @@ impl Binder<'_> {
             };
             options.push((name.value.to_lowercase(), self.evaluate(value, None)?));
         }
-        let source = self.environment.open(function, path, options)?;
+        Ok(Call { function, path, query, options, zone: self.semantics.zone, folder: None })
+    }
+
+    fn reader(&mut self, call: Call, alias: Option<&ast::TableAlias>) -> Result<Relation> {
+        let function = call.function.clone();
+        let source = self.environment.open(self.transaction.catalog(), call)?;
         self.reads.fingerprints.insert((None, source.fingerprint));
         self.reads.folder |= source.is_folder;
-        self.renamed(Relation::of(source.plan))
+        self.reads.volatile |= source.volatile;
+        self.renamed(Relation::of(source.plan))?.labelled(None, &function).aliased(alias)
+    }
+
+    /// The FROM clause of a SELECT. A reader that stands alone there opens only the files that WHERE leaves.
+    pub(super) fn tables_of(&mut self, select: &ast::Select) -> Result<Relation> {
+        if let ([from], Some(condition)) = (select.from.as_slice(), &select.selection)
+            && let TableFactor::Table {
+                name,
+                alias,
+                args: Some(args),
+                with_hints,
+                version: None,
+                with_ordinality: false,
+                sample: None,
+                ..
+            } = &from.relation
+            && from.joins.is_empty()
+            && with_hints.is_empty()
+            && alias.as_ref().is_none_or(|alias| alias.columns.is_empty())
+            && let Some(function) = parts(name).pop()
+            && Sources::FUNCTIONS.contains(&function.text.as_str())
+        {
+            let mut call = self.reader_call(function.text, &args.args)?;
+            let listing = Sources::list(&self.environment.engine.lake, self.transaction.catalog(), &call);
+            let mut folder = self.environment.wait(listing)?;
+            if let Some(folder) = &mut folder
+                && let Some(paths) = folder.paths()
+            {
+                // If the condition is at fault, that shows when it is applied to the rows.
+                folder.choice = self.choose_files(&paths, &call.function, alias.as_ref(), condition).ok().flatten();
+            }
+            call.folder = folder;
+            return self.reader(call, alias.as_ref());
+        }
+        self.tables_in_from(&select.from)
+    }
+
+    /// Applies to `paths`, which has a row for each file, the parts of a condition that need nothing more.
+    fn choose_files(
+        &mut self,
+        paths: &RecordBatch,
+        function: &str,
+        alias: Option<&ast::TableAlias>,
+        condition: &ast::Expr,
+    ) -> Result<Option<Choice>> {
+        let places: ArrayRef = Arc::new(Int64Array::from_iter_values(0..paths.num_rows() as i64));
+        let names = paths.schema_ref().fields().iter().map(|field| field.name().as_str());
+        // No folder has this name.
+        let table = [("/", places)].into_iter().chain(names.zip(paths.columns().iter().cloned()));
+        let files = self.scan("files", plan::in_memory(RecordBatch::try_from_iter(table)?)?)?;
+        let files = self.renamed(files)?.labelled(None, function).aliased(alias)?;
+        let place = &files.columns[0];
+
+        let mut tests = Vec::new();
+        for part in conjuncts(condition).into_iter().filter(|part| is_self_contained(part)) {
+            if let Ok(test) = self.condition(part, &Scope::of(&files.columns), "WHERE")
+                && !test.is_volatile()
+                && !test.column_refs().contains(&place.id)
+                && !subquery::reads_outside(&test)
+            {
+                tests.push(test);
+            }
+        }
+        let read =
+            files.columns.iter().filter(|column| tests.iter().any(|test| test.column_refs().contains(&column.id)));
+        let columns: Vec<String> = read.map(|column| column.name.clone()).collect();
+        if columns.is_empty() {
+            return Ok(None);
+        }
+        let passing = self.first_column(&plan::filter(files.plan, tests)?)?;
+        let mut files: Vec<usize> =
+            passing.into_iter().filter_map(|place| usize::try_from(i64::try_from(place).ok()?).ok()).collect();
+        files.sort_unstable();
+        Ok(Some(Choice { files, columns }))
     }
 
     /// The arrays side by side, a row for each place.
@@ -145,4 +238,45 @@ impl Binder<'_> {
         let value = self.semantics.convert(value, &data_type)?;
         self.select_outputs(rows.plan, vec![Output::new("series", value)])
     }
+}
+
+/// The conditions that must all hold.
+fn conjuncts(condition: &ast::Expr) -> Vec<&ast::Expr> {
+    let (mut pending, mut found) = (vec![condition], Vec::new());
+    while let Some(expr) = pending.pop() {
+        match expr {
+            ast::Expr::BinaryOp { left, op: ast::BinaryOperator::And, right } => {
+                pending.extend([right.as_ref(), left.as_ref()]);
+            }
+            ast::Expr::Nested(inner) => pending.push(inner.as_ref()),
+            other => found.push(other),
+        }
+    }
+    found
+}
+
+/// Whether it has no subquery, and no `$1`: a prepared statement's columns must not change with its parameters.
+fn is_self_contained(condition: &ast::Expr) -> bool {
+    struct Finder;
+
+    impl ast::Visitor for Finder {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, _: &ast::Query) -> ControlFlow<()> {
+            ControlFlow::Break(())
+        }
+
+        fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
+            match expr {
+                ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. })
+                    if name.trim_start_matches('$').parse::<usize>().is_ok() =>
+                {
+                    ControlFlow::Break(())
+                }
+                _ => ControlFlow::Continue(()),
+            }
+        }
+    }
+
+    ast::Visit::visit(condition, &mut Finder).is_continue()
 }

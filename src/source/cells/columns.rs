@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringViewArray};
+use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
+use super::Folder;
 use super::date::Order;
 use super::evidence::{Doubt, Evidence, Habits, Reading};
+use super::layout::distinct_names;
 use super::number::Marks;
 use super::settings::Settings;
 use super::survey::Survey;
 use crate::error::{Error, Result, SqlState};
-use crate::source::folder::{Matched, match_names, path_columns};
-use crate::source::options::{Extras, ROW_NUMBER};
+use crate::source::folder::{Matched, PathColumn, match_names, path_columns};
+use crate::source::options::ROW_NUMBER;
 use crate::sql::Found;
-use crate::storage::Listing;
 use crate::types::{self, Declared};
 
 pub struct Columns {
@@ -43,16 +44,18 @@ pub enum Origin {
 }
 
 impl Columns {
-    pub fn settle(listing: &Listing, surveys: &[Arc<Survey>], settings: &Settings, extras: Extras) -> Result<Self> {
+    /// `surveys` are those of the `chosen` files of the folder.
+    pub fn settle(folder: &Folder, chosen: &[usize], surveys: &[Arc<Survey>]) -> Result<Self> {
+        let (settings, extras) = (folder.settings.as_ref(), folder.extras);
         let names: Vec<Vec<&str>> = surveys.iter().map(|survey| kept_names(survey)).collect();
-        let fields = match_names(&names);
+        let mut fields = match_names(&names);
         if fields.is_empty() {
-            let name = listing.files.first().map_or("", |file| file.name.as_str());
-            let rest = if settings.skip.is_some_and(|lines| lines > 0) { " after the skipped lines" } else { "" };
-            return Err(Error::new(SqlState::BAD_COPY_FILE_FORMAT, format!("file \"{name}\" is empty{rest}"))
-                .detail("It has no header and no rows, so its columns are unknown."));
+            let name = surveys.first().map_or("", |survey| survey.file.input.name.as_str());
+            return Err(folder.format.no_columns(name));
         }
-        let constants = path_columns(&listing.files, &fields, extras)?;
+        let labels: Vec<String> = fields.iter().map(|field| field.name.clone()).collect();
+        fields.iter_mut().zip(distinct_names(&labels)).for_each(|(field, name)| field.name = name);
+        let constants = path_columns(&folder.listing.files, &fields, extras)?;
         let all_names = fields.iter().map(|field| field.name.as_str());
         let all_names: Vec<&str> = all_names.chain(constants.iter().map(|column| column.name.as_str())).collect();
         let declared = declared_types(&all_names, settings)?;
@@ -60,9 +63,9 @@ impl Columns {
         let evidence: Vec<Evidence> = fields.iter().map(|field| gather(field, surveys, settings)).collect();
         let habits = Habits {
             decimal_marks: [0, 1].map(|mark| evidence.iter().any(|column| column.proves_decimal_mark(mark))),
-            has_semicolons: surveys.iter().any(|survey| survey.file.head.dialect.delimiter == b';'),
+            has_semicolons: surveys.iter().any(|survey| survey.file.outline.has_semicolons),
         };
-        let is_unsettled = surveys.iter().zip(&names).any(|(survey, kept)| kept.len() < survey.file.head.names.len());
+        let is_unsettled = surveys.iter().zip(&names).any(|(survey, kept)| kept.len() < survey.tally.names.len());
         let mut settled = Self { columns: Vec::new(), notices: Vec::new(), is_unsettled };
         let (for_fields, for_constants) = declared.split_at(fields.len());
         for ((field, evidence), &declared) in fields.into_iter().zip(evidence).zip(for_fields) {
@@ -72,13 +75,9 @@ impl Columns {
             let notice = "dateformat fits no column; declare one in types to see which of its values does not fit";
             settled.notices.push(notice.to_owned());
         }
-        for (constant, declared) in constants.into_iter().zip(for_constants) {
-            let inferred = if settings.all_varchar { types::TEXT } else { constant.data_type };
-            let data_type = declared.map_or(inferred, |declared| declared.data_type.clone());
-            let text: ArrayRef = Arc::new(constant.values.into_iter().collect::<StringViewArray>());
-            let values = types::cast(&text, &data_type, settings.zone)
-                .map_err(|error| error.within(format_args!("column \"{}\", from the files' paths", constant.name)))?;
-            let origin = Origin::Constant(values);
+        for (constant, &declared) in constants.into_iter().zip(for_constants) {
+            let values = path_values(&constant, chosen.iter().copied(), declared, settings)?;
+            let (data_type, origin) = (values.data_type().clone(), Origin::Constant(values));
             settled.columns.push(Column { name: constant.name, data_type, max_length: None, origin, doubt: None });
         }
         if extras.row_number {
@@ -86,6 +85,10 @@ impl Columns {
             settled.columns.push(Column { name, data_type, max_length: None, origin: Origin::RowNumber, doubt: None });
         }
         Ok(settled)
+    }
+
+    pub fn is_from_paths(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name == name && matches!(column.origin, Origin::Constant(_)))
     }
 
     fn add_field(
@@ -117,11 +120,34 @@ impl Columns {
     }
 }
 
+/// The columns that the files' paths give, as far as can be told without opening the files.
+pub fn of_paths(folder: &Folder) -> Option<RecordBatch> {
+    let (files, settings) = (&folder.listing.files, folder.settings.as_ref());
+    let constants = path_columns(files, &[], folder.extras).ok()?;
+    let columns = constants.iter().filter_map(|constant| {
+        let declared = settings.types.iter().find(|(name, _)| name.find([constant.name.as_str()]) != Found::None);
+        let values = path_values(constant, 0..files.len(), declared.map(|(_, declared)| declared), settings);
+        Some((constant.name.as_str(), values.ok()?))
+    });
+    RecordBatch::try_from_iter(columns).ok()
+}
+
+fn path_values(
+    column: &PathColumn,
+    files: impl Iterator<Item = usize>,
+    declared: Option<&Declared>,
+    settings: &Settings,
+) -> Result<ArrayRef> {
+    let inferred = if settings.all_varchar { types::TEXT } else { column.data_type.clone() };
+    let text: ArrayRef = Arc::new(files.map(|file| column.values[file].as_deref()).collect::<StringViewArray>());
+    types::cast(&text, declared.map_or(&inferred, |declared| &declared.data_type), settings.zone)
+        .map_err(|error| error.within(format_args!("column \"{}\", from the files' paths", column.name)))
+}
+
 /// A file's names, less those of the empty columns that delimiters at the ends of its lines make.
 fn kept_names(survey: &Survey) -> Vec<&str> {
-    let head = &survey.file.head;
     let filled = survey.tally.columns.iter().rposition(|evidence| evidence.has_value).map_or(0, |last| last + 1);
-    head.names.iter().take(head.named.max(filled)).map(String::as_str).collect()
+    survey.tally.names.iter().take(survey.file.outline.named.max(filled)).map(String::as_str).collect()
 }
 
 fn gather(field: &Matched, surveys: &[Arc<Survey>], settings: &Settings) -> Evidence {

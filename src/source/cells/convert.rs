@@ -12,10 +12,10 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 
-use super::blocks::Block;
+use super::block::Block;
 use super::columns::Column;
 use super::date::{Moment, starts_with_day_and_month};
-use super::evidence::{Doubt, Reading, boolean};
+use super::evidence::{Doubt, Reading, boolean, is_nested};
 use super::input::Fault;
 use super::number::Marks;
 use super::settings::Settings;
@@ -94,12 +94,13 @@ impl Wanted<'_> {
     fn fault(&self, block: &Block, row: usize, error: Error) -> Fault {
         let hint = match &self.column.data_type {
             DataType::Date32 | DataType::Timestamp(..) => "Set dateformat or nullstr, or change the column in types.",
-            other if other.is_numeric() => {
+            other if other.is_numeric() && !block.dialect.is_typed => {
                 "Set nullstr, decimal_separator or thousands, or change the column in types."
             }
             _ => "Set nullstr, or change the column in types.",
         };
-        Fault::at(block.offset_of(row), error.within(format_args!("column \"{}\"", self.column.name)).hint(hint))
+        let error = error.within(format_args!("column \"{}\"", self.column.name)).hint(hint);
+        Fault { place: Some(block.place_of(row)), column: Some(self.position), error }
     }
 }
 
@@ -116,6 +117,7 @@ fn builder<'a>(reading: Reading, block: &'a Block, settings: &'a Settings) -> Bo
     let data_type = reading.data_type();
     match reading {
         Reading::Text => target.text(Cleaning::None),
+        Reading::Json => target.text(Cleaning::Nested),
         Reading::Literal(marks) => target.text(marks.map_or(Cleaning::Trim, Cleaning::Respell)),
         Reading::Boolean => target.values::<Int8Type>(DataType::Int8, |cell| boolean(cell).map(i8::from)),
         Reading::Integer(marks) => target.values::<Int64Type>(data_type, move |cell| marks.integer(cell)),
@@ -146,7 +148,8 @@ impl<'a> Target<'a> {
         parse: impl Fn(&[u8]) -> Option<T::Native> + 'a,
     ) -> Box<dyn Builder + 'a> {
         let values = vec![T::Native::default(); self.block.rows];
-        Box::new(Values::<T, _> { target: self, values, data_type, parse })
+        let refuses_strings = self.block.dialect.is_typed && !data_type.is_temporal();
+        Box::new(Values::<T, _> { target: self, values, data_type, refuses_strings, parse })
     }
 
     fn text(self, cleaning: Cleaning) -> Box<dyn Builder + 'a> {
@@ -159,6 +162,7 @@ struct Values<'a, T: ArrowPrimitiveType, F> {
     target: Target<'a>,
     values: Vec<T::Native>,
     data_type: DataType,
+    refuses_strings: bool,
     parse: F,
 }
 
@@ -167,7 +171,9 @@ impl<T: ArrowPrimitiveType, F: Fn(&[u8]) -> Option<T::Native>> Builder for Value
         let (block, settings) = (self.target.block, self.target.settings);
         let slots = self.values[rows.clone()].iter_mut().zip(rows.clone());
         for ((slot, row), raw) in slots.zip(block.cells(position, rows)) {
-            match settings.value(block.dialect.unquote(raw).0) {
+            let (cell, is_quoted) = block.dialect.unquote(raw);
+            match settings.value(cell) {
+                Some(_) if is_quoted && self.refuses_strings => return Err(row),
                 Some(cell) => *slot = (self.parse)(cell).ok_or(row)?,
                 None => self.target.nulls.set_bit(row, false),
             }
@@ -185,6 +191,8 @@ impl<T: ArrowPrimitiveType, F: Fn(&[u8]) -> Option<T::Native>> Builder for Value
 enum Cleaning {
     None,
     Trim,
+    /// Only objects and arrays pass.
+    Nested,
     Respell(Marks),
 }
 
@@ -204,7 +212,10 @@ impl Builder for Texts<'_> {
         for ((slot, row), raw) in slots.zip(block.cells(position, rows)) {
             let (cell, is_quoted) = dialect.unquote(raw);
             let value = match self.cleaning {
+                // Where strings are marked as such, an empty one is a value.
+                Cleaning::None if cell.is_empty() => (is_quoted && dialect.is_typed).then_some(cell),
                 Cleaning::None => settings.text(cell, is_quoted),
+                Cleaning::Nested if !is_nested(raw) && settings.value(cell).is_some() => return Err(row),
                 _ => settings.value(cell),
             };
             let Some(cell) = value else {
@@ -214,7 +225,7 @@ impl Builder for Texts<'_> {
             let start = self.rewritten.len();
             if let Cleaning::Respell(marks) = self.cleaning {
                 marks.respell(cell, &mut self.rewritten).ok_or(row)?;
-            } else if is_quoted && block.quoting.has_escapes && dialect.quote.is_some_and(|q| cell.contains(&q)) {
+            } else if is_quoted && block.has_escapes && dialect.quote.is_some_and(|q| cell.contains(&q)) {
                 dialect.unescape(cell, &mut self.rewritten);
             } else {
                 *slot = view_into(text, cell);

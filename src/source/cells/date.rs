@@ -1,6 +1,6 @@
 //! Reads dates and timestamps in their common spellings, and never guesses between day and month.
 
-use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, Month, NaiveDate, NaiveTime, Timelike};
 
 const SECOND: i64 = 1_000_000;
@@ -30,17 +30,21 @@ pub struct Moment {
 }
 
 /// The `dateformat` option.
-pub struct DateFormat(Vec<Item<'static>>);
+pub struct DateFormat {
+    items: Vec<Item<'static>>,
+    is_year_first: bool,
+    is_day_before_month: bool,
+}
 
 impl Moment {
-    /// With a `format`, other spellings are still read where they can mean only one thing.
+    /// With a `format`, other spellings are still read where they can mean only one thing, and it does not say otherwise.
     #[inline]
     pub fn parse(cell: &[u8], format: Option<&DateFormat>) -> Option<Self> {
         match format {
             None => iso_date(cell).map(Self::on).or_else(|| Self::spelled(cell)),
-            Some(format) => {
-                format.parse(cell).or_else(|| Self::spelled(cell).filter(|moment| moment.day(Order::Either).is_some()))
-            }
+            Some(format) => format.parse(cell).or_else(|| {
+                Self::spelled(cell).filter(|moment| moment.day(Order::Either).is_some() && !format.contradicts(cell))
+            }),
         }
     }
 
@@ -147,13 +151,29 @@ impl DateFormat {
         } else {
             PATTERNS.iter().fold(format.to_uppercase(), |format, (from, to)| format.replace(from, to))
         };
-        StrftimeItems::new(&format).parse_to_owned().ok().filter(|_| format.contains('%')).map(Self)
+        let items = StrftimeItems::new(&format).parse_to_owned().ok().filter(|_| format.contains('%'))?;
+        let year = items.iter().position(|item| matches!(item, Item::Numeric(Numeric::Year | Numeric::YearMod100, _)));
+        let day = items.iter().position(|item| matches!(item, Item::Numeric(Numeric::Day, _)));
+        let month = items.iter().position(|item| {
+            matches!(item, Item::Numeric(Numeric::Month, _) | Item::Fixed(Fixed::ShortMonthName | Fixed::LongMonthName))
+        });
+        let precedes = |one: Option<usize>, other: Option<usize>| one.zip(other).is_some_and(|(a, b)| a < b);
+        Some(Self { items, is_year_first: precedes(year, day), is_day_before_month: precedes(day, month) })
+    }
+
+    /// Whether `cell` has its year where this format does, and would usually be read with day and month swapped.
+    pub fn contradicts(&self, cell: &[u8]) -> bool {
+        if self.is_year_first {
+            self.is_day_before_month && cell.iter().take(4).all(u8::is_ascii_digit)
+        } else {
+            !self.is_day_before_month && str::from_utf8(cell).is_ok_and(starts_with_day_and_month)
+        }
     }
 
     #[inline(never)]
     fn parse(&self, cell: &[u8]) -> Option<Moment> {
         let mut parsed = Parsed::new();
-        let rest = parse_and_remainder(&mut parsed, str::from_utf8(cell).ok()?, self.0.iter()).ok()?;
+        let rest = parse_and_remainder(&mut parsed, str::from_utf8(cell).ok()?, self.items.iter()).ok()?;
         // %Y would take the 24 of 01/02/24 for the year 24.
         let date = parsed.to_naive_date().ok().filter(|date| date.year() >= 100)?;
         let moment = Moment::on(days_since_1970(date));

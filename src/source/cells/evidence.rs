@@ -5,6 +5,7 @@
 
 use arrow::datatypes::DataType;
 
+use super::block::Dialect;
 use super::date::{Moment, Order};
 use super::number::{MAX_DIGITS, Marks, Shape};
 use super::settings::Settings;
@@ -23,6 +24,8 @@ pub enum Reading {
         order: Order,
         zoned: bool,
     },
+    /// Objects and arrays.
+    Json,
     /// Text on its way to a declared type, with numbers respelled if they have these marks.
     Literal(Option<Marks>),
 }
@@ -48,6 +51,7 @@ pub struct Habits {
 pub struct Evidence {
     pub has_value: bool,
     is_boolean: bool,
+    is_nested: bool,
     /// Under each of [`Settings::marks`].
     numbers: [Option<Shape>; 2],
     dates: Option<Dates>,
@@ -72,6 +76,7 @@ impl Evidence {
         Self {
             has_value: false,
             is_boolean: infers,
+            is_nested: infers,
             numbers: settings.marks.map(|marks| (infers && marks.is_some()).then(Shape::default)),
             dates: infers.then(Dates::default),
         }
@@ -79,13 +84,23 @@ impl Evidence {
 
     /// Whether no further cell can change the verdict.
     pub fn is_text(&self) -> bool {
-        self.has_value && !self.is_boolean && self.numbers.iter().all(Option::is_none) && self.dates.is_none()
+        self.has_value
+            && !self.is_boolean
+            && !self.is_nested
+            && self.numbers.iter().all(Option::is_none)
+            && self.dates.is_none()
     }
 
-    /// Takes in a cell that is not NULL.
+    /// Takes in a cell as it is written.
     #[inline]
-    pub fn observe(&mut self, cell: &[u8], settings: &Settings) {
+    pub fn observe(&mut self, raw: &[u8], dialect: Dialect, settings: &Settings) {
+        let (cell, is_quoted) = dialect.unquote(raw);
+        let Some(cell) = settings.value(cell) else { return };
         self.has_value = true;
+        self.is_nested = self.is_nested && dialect.is_typed && is_nested(raw);
+        if dialect.is_typed && is_quoted {
+            (self.is_boolean, self.numbers) = (false, [None; 2]);
+        }
         self.is_boolean = self.is_boolean && boolean(cell).is_some();
         for (numbers, marks) in self.numbers.iter_mut().zip(settings.marks) {
             *numbers = numbers.and_then(|shape| Some(shape.merge(marks?.shape(cell)?)));
@@ -98,6 +113,7 @@ impl Evidence {
         Self {
             has_value: self.has_value || other.has_value,
             is_boolean: self.is_boolean && other.is_boolean,
+            is_nested: self.is_nested && other.is_nested,
             numbers: [0, 1].map(|marks| Some(self.numbers[marks]?.merge(other.numbers[marks]?))),
             dates: self.dates.zip(other.dates).and_then(|(one, other)| one.merge(other)),
         }
@@ -114,6 +130,9 @@ impl Evidence {
         }
         if self.is_boolean {
             return Ok(Reading::Boolean);
+        }
+        if self.is_nested {
+            return Ok(Reading::Json);
         }
         if let Some(dates) = self.dates {
             return dates.reading();
@@ -218,6 +237,7 @@ impl Reading {
     pub fn data_type(self) -> DataType {
         match self {
             Self::Text | Self::Literal(_) => types::TEXT,
+            Self::Json => types::JSON,
             Self::Boolean => DataType::Boolean,
             Self::Integer(_) => DataType::Int64,
             Self::Double(_) => DataType::Float64,
@@ -233,6 +253,11 @@ impl Reading {
 pub fn boolean(cell: &[u8]) -> Option<bool> {
     let is_true = cell.eq_ignore_ascii_case(b"true");
     (is_true || cell.eq_ignore_ascii_case(b"false")).then_some(is_true)
+}
+
+#[inline]
+pub fn is_nested(raw: &[u8]) -> bool {
+    matches!(raw, [b'{' | b'[', ..])
 }
 
 /// Whether a cell looks like a value rather than a name.

@@ -4,9 +4,10 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::{Buf, Bytes};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -15,60 +16,116 @@ use futures::stream::BoxStream;
 use object_store::{GetOptions, GetRange, GetResultPayload, ObjectMeta, ObjectStore};
 use tokio::runtime::Handle;
 
+use super::block::PADDING;
+use super::format::Hold;
 use crate::error::{Error, SqlState};
+use crate::storage::{Listed, Listing};
 
-pub type Text = Box<dyn Read + Send>;
+/// The encoding is told from so much of a file. One that is smaller is fetched only once.
+const START_BYTES: u64 = 256 << 10;
 
+type Text = Box<dyn Read + Send>;
+
+#[derive(Clone)]
 pub struct Input {
     pub name: String,
     pub meta: ObjectMeta,
+    pub revision: i64,
     /// The file's bytes are its text, so reading can start anywhere.
     pub is_seekable: bool,
-    store: Arc<dyn ObjectStore>,
-    encoding: Option<&'static Encoding>,
+    /// The statement's own, so that no cached file keeps old credentials or a download.
+    pub store: Weak<dyn ObjectStore>,
+    encoding: &'static Encoding,
+    /// All of a small file, decompressed.
+    held: Weak<Bytes>,
 }
 
-/// An error at some place in a file. Finding its line takes a pass, so that waits for [`Input::explain`].
+/// Text that is taken a block at a time.
+pub struct Feed {
+    text: Text,
+    pub is_exhausted: bool,
+}
+
+/// An error at some place in a file. Finding its line takes a pass, so that waits until it is reported.
 #[derive(Debug)]
 pub struct Fault {
-    pub offset: Option<u64>,
+    /// An offset in text, or a sheet's row.
+    pub place: Option<u64>,
+    pub column: Option<usize>,
     pub error: Error,
 }
 
 impl Input {
-    pub fn open(
-        store: Arc<dyn ObjectStore>,
-        meta: ObjectMeta,
-        name: String,
-        encoding: Option<&'static Encoding>,
-    ) -> Result<Self, Fault> {
-        let mut input = Self { name, meta, is_seekable: false, store, encoding };
-        if encoding.is_none() && !input.is_compressed() {
-            let mut start = Vec::new();
-            input.bytes_from(0)?.take(3).read_to_end(&mut start)?;
-            input.is_seekable = Encoding::for_bom(&start).is_none_or(|(marked, _)| marked == UTF_8);
+    pub fn new(listing: &Listing, file: &Listed) -> Self {
+        let (name, meta, store) = (file.name.clone(), file.meta.clone(), Arc::downgrade(&listing.location.store));
+        Self { name, meta, revision: file.revision, is_seekable: false, store, encoding: UTF_8, held: Weak::new() }
+    }
+
+    /// Readies the file to be read as text. Returns the encoding if it had to be guessed.
+    pub fn open_text(
+        &mut self,
+        stated: Option<&'static Encoding>,
+        holds: &mut Vec<Hold>,
+    ) -> Result<Option<&'static Encoding>, Fault> {
+        let mut start = Vec::with_capacity(self.meta.size.min(START_BYTES) as usize);
+        self.content_from(0)?.take(START_BYTES).read_to_end(&mut start)?;
+        let is_whole = (start.len() as u64) < START_BYTES;
+        let known = Encoding::for_bom(&start).map(|(marked, _)| marked).or(stated);
+        self.encoding = known.unwrap_or_else(|| {
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+            detector.feed(&start, is_whole);
+            detector.guess(None, Utf8Detection::Allow)
+        });
+        self.is_seekable = self.encoding == UTF_8 && !self.is_compressed();
+        if is_whole {
+            let content = Arc::new(Bytes::from(start));
+            self.held = Arc::downgrade(&content);
+            holds.push(content);
         }
-        Ok(input)
+        Ok(known.is_none().then_some(self.encoding))
+    }
+
+    /// All of a file that is not text.
+    pub fn content(&self) -> Result<Bytes, Fault> {
+        let mut content = Vec::new();
+        self.content_from(0)?.read_to_end(&mut content)?;
+        Ok(content.into())
+    }
+
+    /// Where the text ends, or `u64::MAX` if only reading can tell.
+    pub fn end(&self) -> u64 {
+        if self.is_seekable { self.meta.size } else { u64::MAX }
     }
 
     pub fn text_from(&self, offset: u64) -> Result<Text, Fault> {
         if self.is_seekable {
-            return self.bytes_from(offset);
-        }
-        let mut bytes = self.bytes_from(0)?;
-        if self.has_extension("gz") {
-            bytes = Box::new(MultiGzDecoder::new(bytes));
-        } else if self.has_extension("zst") {
-            bytes = Box::new(zstd::Decoder::new(bytes)?);
+            return self.content_from(offset);
         }
         // UTF-8 passes through unrepaired, so that a bad byte is an error later and not a changed value.
         let mut text = DecodeReaderBytesBuilder::new()
-            .encoding(self.encoding)
+            .encoding((self.encoding != UTF_8).then_some(self.encoding))
             .bom_override(true)
-            .utf8_passthru(self.encoding.is_none())
-            .build(bytes);
+            .utf8_passthru(self.encoding == UTF_8)
+            .build(self.content_from(0)?);
         io::copy(&mut text.by_ref().take(offset), &mut io::sink())?;
         Ok(Box::new(text))
+    }
+
+    pub fn feed_from(&self, offset: u64) -> Result<Feed, Fault> {
+        Ok(Feed { text: self.text_from(offset)?, is_exhausted: false })
+    }
+
+    /// The last `length` bytes or more of the text from `start` on, with a closing line break, and their offset.
+    pub fn tail(&self, start: u64, length: usize) -> Result<(Vec<u8>, u64), Fault> {
+        let mut offset = if self.is_seekable { start.max(self.meta.size.saturating_sub(length as u64)) } else { start };
+        let (mut feed, mut tail) = (self.feed_from(offset)?, Vec::new());
+        while !feed.is_exhausted {
+            let surplus = tail.len().saturating_sub(length);
+            tail.drain(..surplus);
+            offset += surplus as u64;
+            feed.fill(&mut tail, length * 2)?;
+        }
+        Ok((tail, offset))
     }
 
     /// Shows `visit` each line from `offset` on, less its line break and regardless of quotes, until it breaks.
@@ -99,22 +156,22 @@ impl Input {
         }
     }
 
-    /// Names the file and the line in an error.
-    pub fn explain(&self, mut fault: Fault) -> Error {
-        if self.is_compressed() && *fault.error.code() == SqlState::IO_ERROR {
-            fault.error = fault.error.hint("The file may be cut short, or not compressed as its name says.");
+    /// Names the file and the place in an error.
+    pub fn explain(&self, mut error: Error, place: Option<String>) -> Error {
+        if self.is_compressed() && *error.code() == SqlState::IO_ERROR {
+            error = error.hint("The file may be cut short, or not compressed as its name says.");
         }
-        match fault.offset.and_then(|offset| self.line_at(offset)) {
-            Some(line) => fault.error.within(format_args!("file \"{}\", line {line}", self.name)),
-            None => fault.error.within(format_args!("file \"{}\"", self.name)),
+        match place {
+            Some(place) => error.within(format_args!("file \"{}\", {place}", self.name)),
+            None => error.within(format_args!("file \"{}\"", self.name)),
         }
     }
 
-    fn line_at(&self, offset: u64) -> Option<u64> {
-        let mut number = 0;
+    pub fn line_of(&self, fault: &Fault) -> Option<String> {
+        let (offset, mut number) = (fault.place?, 0_u64);
         let found = self.lines(0, |line| {
             number += 1;
-            if line.end >= offset { ControlFlow::Break(number) } else { ControlFlow::Continue(()) }
+            if line.end >= offset { ControlFlow::Break(format!("line {number}")) } else { ControlFlow::Continue(()) }
         });
         found.ok().flatten()
     }
@@ -127,13 +184,28 @@ impl Input {
         self.meta.location.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
     }
 
+    /// The decompressed bytes. Those of a compressed file can only be read from 0.
+    fn content_from(&self, offset: u64) -> Result<Text, Fault> {
+        if let Some(held) = self.held.upgrade() {
+            return Ok(Box::new(held.slice(held.len().min(offset as usize)..).reader()));
+        }
+        let mut bytes = self.bytes_from(offset)?;
+        if self.has_extension("gz") {
+            bytes = Box::new(MultiGzDecoder::new(bytes));
+        } else if self.has_extension("zst") {
+            bytes = Box::new(zstd::Decoder::new(bytes)?);
+        }
+        Ok(bytes)
+    }
+
     fn bytes_from(&self, offset: u64) -> Result<Text, Fault> {
         if offset >= self.meta.size {
             return Ok(Box::new(io::empty()));
         }
         let range = (offset > 0).then_some(GetRange::Offset(offset));
         let options = GetOptions { range, if_match: self.meta.e_tag.clone(), ..GetOptions::default() };
-        let fetched = Handle::current().block_on(self.store.get_opts(&self.meta.location, options));
+        let store = self.store.upgrade().ok_or_else(Error::canceled)?;
+        let fetched = Handle::current().block_on(store.get_opts(&self.meta.location, options));
         let fetched = fetched.map_err(|error| match error {
             object_store::Error::Precondition { .. } => {
                 Error::new(SqlState::OBJECT_IN_USE, "it changed while it was being read")
@@ -148,6 +220,21 @@ impl Input {
             }
             GetResultPayload::Stream(chunks) => Ok(Box::new(Download { chunks, chunk: Bytes::new() })),
         }
+    }
+}
+
+impl Feed {
+    /// Reads until `text` is `wanted` bytes long. The end of the file adds a line break, which its last row may lack.
+    pub fn fill(&mut self, text: &mut Vec<u8>, wanted: usize) -> Result<(), Fault> {
+        if !self.is_exhausted {
+            let missing = wanted.saturating_sub(text.len());
+            text.reserve_exact(missing + PADDING);
+            if self.text.by_ref().take(missing as u64).read_to_end(text)? < missing {
+                self.is_exhausted = true;
+                text.push(b'\n');
+            }
+        }
+        Ok(())
     }
 }
 
@@ -169,14 +256,17 @@ impl Read for Download {
 }
 
 impl Fault {
-    pub fn at(offset: u64, error: Error) -> Self {
-        Self { offset: Some(offset), error }
+    pub fn at(place: u64, error: Error) -> Self {
+        Self { place: Some(place), column: None, error }
     }
 
     /// Checks text that starts at `offset`. As in PostgreSQL, it may not hold a zero byte.
-    pub fn unless_utf8(text: &[u8], offset: u64) -> Result<(), Self> {
-        let invalid = simdutf8::compat::from_utf8(text).err().map(|error| error.valid_up_to());
-        let Some(bad) = memchr::memchr(0, &text[..invalid.unwrap_or(text.len())]).or(invalid) else { return Ok(()) };
+    pub fn unless_utf8(text: &[u8], offset: u64) -> Result<&str, Self> {
+        let bad = match (simdutf8::compat::from_utf8(text), memchr::memchr(0, text)) {
+            (Ok(text), None) => return Ok(text),
+            (Ok(_), Some(zero)) => zero,
+            (Err(error), zero) => error.valid_up_to().min(zero.unwrap_or(usize::MAX)),
+        };
         let example = if text[bad] == 0 { "utf-16le" } else { "windows-1252" };
         let message = format!("invalid byte sequence for encoding \"UTF8\": {:#04x}", text[bad]);
         let error = Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message).hint(format!(
@@ -189,7 +279,7 @@ impl Fault {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Self { offset: None, error }
+        Self { place: None, column: None, error }
     }
 }
 

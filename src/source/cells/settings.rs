@@ -1,6 +1,4 @@
-//! The options of `read_csv`, checked.
-
-use encoding_rs::{Encoding, UTF_8};
+//! The options that say how cells become values, checked. Each reader offers those that suit it.
 
 use super::date::DateFormat;
 use super::number::Marks;
@@ -10,13 +8,6 @@ use crate::sql::{self, Name};
 use crate::types::{Declared, Zone};
 
 pub struct Settings {
-    pub header: Option<bool>,
-    pub delimiter: Option<u8>,
-    pub quote: Option<u8>,
-    pub skip: Option<u64>,
-    pub skip_footer: u64,
-    /// `None` is UTF-8.
-    pub encoding: Option<&'static Encoding>,
     pub null: Option<Vec<u8>>,
     pub date_format: Option<DateFormat>,
     /// How numbers may be written: with a decimal point, and with a decimal comma.
@@ -28,48 +19,9 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub const OPTIONS: &[&str] = &[
-        "header",
-        "delim",
-        "quote",
-        "skip",
-        "skip_footer",
-        "encoding",
-        "nullstr",
-        "dateformat",
-        "decimal_separator",
-        "thousands",
-        "all_varchar",
-        "types",
-    ];
-
     pub fn new(options: &Options, zone: Zone) -> Result<Self> {
-        let delimiter = options.parse("delim", "one ASCII character, or '\\t'", |text| match *text.as_bytes() {
-            [b'\\', b't'] => Some(b'\t'),
-            [byte] if !matches!(byte, b'\r' | b'\n') => Some(byte),
-            _ => None,
-        })?;
-        let quote = options.parse("quote", "one punctuation mark, or '' for none", |text| match *text.as_bytes() {
-            [] => Some(None),
-            [byte] if byte.is_ascii_punctuation() => Some(Some(byte)),
-            _ => None,
-        })?;
-        let quote = quote.unwrap_or(Some(b'"'));
-        if delimiter.is_some() && delimiter == quote {
-            return Err(must_differ("delim", "quote"));
-        }
-        let encoding = options.parse("encoding", "a name such as 'utf-8', 'windows-1252' or 'utf-16'", |text| {
-            let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-            named(text).or_else(|| named(&text.replace('-', "")))
-        })?;
         let types = options.text("types")?.map(|text| sql::parse_column_types(&text)).transpose();
         Ok(Self {
-            header: options.flag("header")?,
-            delimiter,
-            quote,
-            skip: options.count("skip")?,
-            skip_footer: options.count("skip_footer")?.unwrap_or(0),
-            encoding: encoding.filter(|&encoding| encoding != UTF_8),
             null: options.text("nullstr")?.map(String::into_bytes),
             date_format: options.parse("dateformat", "a format such as '%d/%m/%Y' or 'DD/MM/YYYY'", DateFormat::new)?,
             marks: marks(options)?,
@@ -77,6 +29,11 @@ impl Settings {
             types: types.map_err(|error| error.within("option \"types\""))?.unwrap_or_default(),
             zone,
         })
+    }
+
+    /// Whether `dateformat` gives another meaning to a date such as 2024-02-01.
+    pub fn overrides_iso_dates(&self) -> bool {
+        self.date_format.as_ref().is_some_and(|format| format.contradicts(b"2024-02-01"))
     }
 
     /// The marks for numbers, if the options leave no choice.
@@ -93,14 +50,14 @@ impl Settings {
         (!cell.is_empty() && !is_null).then_some(cell)
     }
 
-    /// A cell of a text column. `None` is NULL: a bare `NULL` as databases export it, but not the name `Null`.
+    /// A filled cell of a text column. `None` is NULL: a bare `NULL` as databases export it, but not the name `Null`.
     #[inline]
     pub fn text<'a>(&self, cell: &'a [u8], is_quoted: bool) -> Option<&'a [u8]> {
         let is_null = match &self.null {
             Some(null) => cell == null.as_slice(),
             None => cell == b"NULL" && !is_quoted && !self.all_varchar,
         };
-        (!cell.is_empty() && !is_null).then_some(cell)
+        (!is_null).then_some(cell)
     }
 }
 
@@ -122,6 +79,6 @@ fn marks(options: &Options) -> Result<[Option<Marks>; 2]> {
     if marks == [None, None] { Err(must_differ("decimal_separator", "thousands")) } else { Ok(marks) }
 }
 
-fn must_differ(one: &str, other: &str) -> Error {
+pub fn must_differ(one: &str, other: &str) -> Error {
     Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("options \"{one}\" and \"{other}\" must be different"))
 }

@@ -3,81 +3,52 @@
 //! A row belongs to the stretch in which it starts. Blank rows are dropped, short ones are filled
 //! with empty cells, and a value beyond the last column is an error.
 
-use std::io::Read;
 use std::ops::{ControlFlow, Range};
 
 use arrow::buffer::Buffer;
 
-use super::head::Head;
-use super::input::{Fault, Input, Text};
-use super::tokenizer::{Dialect, Quoting, split, unclosed_quote};
+use super::tokenizer::{Quoting, split, unclosed_quote};
 use crate::error::{Error, SqlState};
+use crate::source::cells::block::{BLOCK_BYTES, Block, Dialect, MAX_ROW_BYTES, PADDING, Places, row_too_long};
+use crate::source::cells::format::{Document, Rows};
+use crate::source::cells::input::{Fault, Feed, Input};
 
-/// Small enough to stay in a core's cache from the read to the conversion, and to make one batch.
-pub const BLOCK_BYTES: usize = 1 << 20;
-/// Sixteen bytes can be loaded from the start of any cell.
-const PADDING: usize = 16;
 /// Bounds a block's memory when its rows are much shorter than the header.
 const MAX_BLOCK_CELLS: usize = 1 << 21;
-const MAX_ROW_BYTES: usize = 64 << 20;
-/// So many rows stay in the first-level cache while each of their columns is visited.
-const TILE_ROWS: usize = 128;
 
-pub struct Blocks {
-    /// Where the next row starts.
-    pub offset: u64,
+pub struct CsvFile {
+    pub dialect: Dialect,
+    /// A row with fewer fields is short.
+    pub named: usize,
+}
+
+struct Blocks {
+    offset: u64,
     end: u64,
-    text: Text,
+    feed: Feed,
     /// What has been read from `offset` on.
     carried: Vec<u8>,
-    is_exhausted: bool,
     dialect: Dialect,
     width: usize,
     named: usize,
 }
 
-pub struct Block {
-    pub text: Buffer,
-    pub dialect: Dialect,
-    pub rows: usize,
-    pub short_rows: u64,
-    pub quoting: Quoting,
-    offset: u64,
-    /// For each row, its start and then the offset past each cell's separator.
-    bounds: Vec<u32>,
-    stride: usize,
-}
-
-impl Blocks {
-    /// `stretch` must start where a row does.
-    pub fn new(input: &Input, head: &Head, stretch: Range<u64>) -> Result<Self, Fault> {
-        Ok(Self {
+impl Document for CsvFile {
+    fn rows(&self, input: &Input, stretch: Range<u64>, names: &[String]) -> Result<Box<dyn Rows>, Fault> {
+        Ok(Box::new(Blocks {
             offset: stretch.start,
             end: stretch.end,
-            text: input.text_from(stretch.start)?,
+            feed: input.feed_from(stretch.start)?,
             carried: Vec::new(),
-            is_exhausted: false,
-            dialect: head.dialect,
-            width: head.names.len(),
-            named: head.named,
-        })
+            dialect: self.dialect,
+            width: names.len(),
+            named: self.named,
+        }))
     }
+}
 
-    /// Starts at the first line in `stretch`, which is a row unless a quoted cell spans it.
-    pub fn from_next_line(input: &Input, head: &Head, mut stretch: Range<u64>) -> Result<Self, Fault> {
-        if stretch.start > head.data.start {
-            let next_line = input.lines(stretch.start - 1, |line| ControlFlow::Break(line.end + 1))?;
-            stretch.start = next_line.unwrap_or(stretch.end);
-        }
-        Self::new(input, head, stretch)
-    }
-
-    /// Whether the file has no more text.
-    pub fn is_at_end_of_file(&self) -> bool {
-        self.is_exhausted && self.carried.is_empty()
-    }
-
-    pub fn next_block(&mut self) -> Result<Option<Block>, Fault> {
+impl Rows for Blocks {
+    fn next_block(&mut self) -> Result<Option<Block>, Fault> {
         if self.offset >= self.end || self.is_at_end_of_file() {
             return Ok(None);
         }
@@ -86,8 +57,8 @@ impl Blocks {
         let mut wanted = if left < BLOCK_BYTES * 3 / 2 { left + 4096 } else { BLOCK_BYTES };
         let mut text = std::mem::take(&mut self.carried);
         loop {
-            self.fill(&mut text, wanted)?;
-            let (mut block, length) = self.cut(&text, left)?;
+            self.feed.fill(&mut text, wanted)?;
+            let (mut block, length, quoting) = self.cut(&text, left)?;
             if length > 0 {
                 Fault::unless_utf8(&text[..length], self.offset)?;
                 self.offset += length as u64;
@@ -100,32 +71,28 @@ impl Blocks {
                 block.text = Buffer::from_vec(text);
                 return Ok(Some(block));
             }
-            if self.is_exhausted || text.len() >= MAX_ROW_BYTES {
-                let message = format!("row is longer than {} MiB", MAX_ROW_BYTES >> 20);
-                return Err(match block.quoting.open {
+            if self.feed.is_exhausted || text.len() >= MAX_ROW_BYTES {
+                return Err(match quoting.open {
                     Some(quote) => Fault::at(self.offset + quote as u64, unclosed_quote()),
-                    None => Fault::at(self.offset, Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message)),
+                    None => Fault::at(self.offset, row_too_long()),
                 });
             }
             wanted = text.len() * 2;
         }
     }
 
-    fn fill(&mut self, text: &mut Vec<u8>, wanted: usize) -> Result<(), Fault> {
-        if !self.is_exhausted {
-            let missing = wanted.saturating_sub(text.len());
-            text.reserve_exact(missing + PADDING);
-            if self.text.by_ref().take(missing as u64).read_to_end(text)? < missing {
-                self.is_exhausted = true;
-                // The last row may lack a line break.
-                text.push(b'\n');
-            }
-        }
-        Ok(())
+    fn offset(&self) -> u64 {
+        self.offset
     }
 
+    fn is_at_end_of_file(&self) -> bool {
+        self.feed.is_exhausted && self.carried.is_empty()
+    }
+}
+
+impl Blocks {
     /// Cuts the whole rows that start before `limit`. Returns them, still without text, and their length.
-    fn cut(&self, text: &[u8], limit: usize) -> Result<(Block, usize), Fault> {
+    fn cut(&self, text: &[u8], limit: usize) -> Result<(Block, usize, Quoting), Fault> {
         let (dialect, stride) = (self.dialect, self.width + 1);
         let mut bounds = Vec::with_capacity(text.len() / 6);
         let (mut kept, mut length, mut short_rows, mut too_wide) = (0_usize, 0_usize, 0_u64, None);
@@ -160,34 +127,18 @@ impl Blocks {
         if let Some(quote) = quoting.malformed {
             return Err(Fault::at(self.offset + quote as u64, unclosed_quote()));
         }
-        let (text, rows, offset) = (Buffer::default(), kept / stride, self.offset);
-        Ok((Block { text, dialect, rows, short_rows, quoting, offset, bounds, stride }, length))
-    }
-}
-
-impl Block {
-    /// The rows, in runs that are best taken column by column.
-    pub fn tiles(&self) -> impl Iterator<Item = Range<usize>> {
-        (0..self.rows).step_by(TILE_ROWS).map(|start| start..self.rows.min(start + TILE_ROWS))
-    }
-
-    /// The cells of one column as they are written, quotes and all.
-    #[inline]
-    pub fn cells(&self, column: usize, rows: Range<usize>) -> impl Iterator<Item = &[u8]> {
-        let text = self.text.as_slice();
-        self.bounds[rows.start * self.stride..rows.end * self.stride].chunks_exact(self.stride).map(move |row| {
-            let start = row[column] as usize;
-            &text[start..start.max(row[column + 1] as usize - 1)]
-        })
-    }
-
-    /// Where in the file a row starts.
-    pub fn offset_of(&self, row: usize) -> u64 {
-        self.offset + u64::from(self.bounds[row * self.stride])
-    }
-
-    /// Whether the block has something that only a whole pass over its file deals with.
-    pub fn is_irregular(&self) -> bool {
-        self.quoting.is_irregular || self.short_rows > 0
+        let block = Block {
+            text: Buffer::default(),
+            dialect,
+            rows: kept / stride,
+            width: self.width,
+            bounds,
+            places: Places::From(self.offset),
+            short_rows,
+            has_escapes: quoting.has_escapes,
+            is_irregular: quoting.is_irregular || short_rows > 0,
+            notices: Vec::new(),
+        };
+        Ok((block, length, quoting))
     }
 }

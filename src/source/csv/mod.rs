@@ -1,64 +1,85 @@
-//! `read_csv`: delimited text to Arrow, on all cores and in bounded memory.
+//! `read_csv`: delimited text, read on all cores and in bounded memory.
 //!
-//! A column's type holds for every row of every file, and never changes a value.
-//!
-//! [`head`] finds how a file is laid out. [`blocks`] reads any stretch of it a megabyte at a time,
-//! with [`tokenizer`] marking the cells. A [`survey`] passes over the start of a file or all of it
-//! and gathers [`evidence`] about each column, from which [`columns`] settles the table.
-//! The [`scan`] then has [`convert`] turn blocks into batches. Evidence and conversion read cells
-//! with the same parsers, [`number`] and [`date`], so a scan checks a guess as it goes.
+//! [`head`] and [`foot`] find how a file is laid out. [`blocks`] reads any stretch of it a megabyte
+//! at a time, with [`tokenizer`] marking the cells.
 
 mod blocks;
-mod columns;
-mod convert;
-mod date;
-mod evidence;
+mod foot;
 mod head;
-mod input;
-mod number;
-mod scan;
-mod settings;
-mod survey;
 mod tokenizer;
 
-use std::sync::Arc;
+use encoding_rs::{Encoding, UTF_8};
 
-use self::columns::Columns;
-use self::scan::CsvTable;
-use self::settings::Settings;
-pub use self::survey::Cache;
-use super::{Call, Guess, Inference, Options, Source};
-use crate::error::Result;
-use crate::storage::Files;
+use super::Options;
+use super::cells::format::{Document, Format, Hold, Outline};
+use super::cells::input::{Fault, Input};
+use super::cells::must_differ;
+use crate::error::{Error, Result, SqlState};
 
-/// A folder can have something to say about each of its files.
-const MAX_NOTICES: usize = 10;
+pub struct Csv {
+    header: Option<bool>,
+    delimiter: Option<u8>,
+    quote: Option<u8>,
+    skip: Option<u64>,
+    skip_footer: Option<u64>,
+    encoding: Option<&'static Encoding>,
+}
 
-pub async fn open(files: &Files, call: &Call, inference: Inference, cache: &Arc<Cache>) -> Result<Source> {
-    let options = Options::new(call, Settings::OPTIONS)?;
-    let (settings, extras) = (Arc::new(Settings::new(&options, call.zone)?), options.extras()?);
-    let listing = files.list(&call.path).await?;
-    // A cached survey carries its settings, and the zone is one of them.
-    let signature = format!("{} {}", call.signature(), call.zone);
-    let fingerprint = call.fingerprint(&listing);
+impl Csv {
+    pub const OPTIONS: &[&str] = &[
+        "header",
+        "delim",
+        "quote",
+        "skip",
+        "skip_footer",
+        "encoding",
+        "nullstr",
+        "dateformat",
+        "decimal_separator",
+        "thousands",
+        "all_varchar",
+        "types",
+    ];
 
-    let mut surveys = survey::sample(&listing, &settings, &signature, cache).await?;
-    let mut columns = Columns::settle(&listing, &surveys, &settings, extras)?;
-    // Only a whole pass counts the rows before each piece, which numbering them needs.
-    let needs_whole = inference == Inference::Whole
-        || extras.row_number
-        || columns.is_unsettled
-        || surveys.iter().any(|survey| survey.pieces.is_none() && survey.tally.is_irregular)
-        || cache.has_failed(&fingerprint);
-    if needs_whole && surveys.iter().any(|survey| survey.pieces.is_none()) {
-        surveys = survey::complete(surveys, &signature, cache).await?;
-        columns = Columns::settle(&listing, &surveys, &settings, extras)?;
+    pub fn new(options: &Options) -> Result<Self> {
+        let delimiter = options.parse("delim", "one ASCII character, or '\\t'", |text| match *text.as_bytes() {
+            [b'\\', b't'] => Some(b'\t'),
+            [byte] if !matches!(byte, b'\r' | b'\n') => Some(byte),
+            _ => None,
+        })?;
+        let quote = options.parse("quote", "one punctuation mark, or '' for none", |text| match *text.as_bytes() {
+            [] => Some(None),
+            [byte] if byte.is_ascii_punctuation() => Some(Some(byte)),
+            _ => None,
+        })?;
+        let quote = quote.unwrap_or(Some(b'"'));
+        if delimiter.is_some() && delimiter == quote {
+            return Err(must_differ("delim", "quote"));
+        }
+        Ok(Self {
+            header: options.flag("header")?,
+            delimiter,
+            quote,
+            skip: options.count("skip")?,
+            skip_footer: options.count("skip_footer")?,
+            encoding: options.encoding()?,
+        })
+    }
+}
+
+impl Format for Csv {
+    fn open(&self, input: &mut Input, holds: &mut Vec<Hold>) -> Result<(Outline, Box<dyn Document>), Fault> {
+        let guessed = input.open_text(self.encoding, holds)?;
+        let (mut outline, file) = head::read(input, self)?;
+        if let Some(encoding) = guessed.filter(|&encoding| encoding != UTF_8) {
+            outline.notices.push(format!("read as {}; set encoding if its letters look wrong", encoding.name()));
+        }
+        Ok((outline, Box::new(file)))
     }
 
-    let of_files = surveys.iter().flat_map(|survey| survey.notices()).take(MAX_NOTICES);
-    let notices = of_files.chain(columns.notices).collect();
-    let is_guess = surveys.iter().any(|survey| survey.pieces.is_none());
-    let guess = is_guess.then(|| Guess { cache: Arc::clone(cache), fingerprint: fingerprint.clone() });
-    let table = CsvTable::new(&call.path, columns.columns, surveys, Arc::clone(cache), &fingerprint);
-    Ok(Source { plan: call.scan(Arc::new(table))?.build()?, fingerprint, is_folder: listing.is_folder, notices, guess })
+    fn no_columns(&self, file: &str) -> Error {
+        let rest = if self.skip.is_some_and(|lines| lines > 0) { " after the skipped lines" } else { "" };
+        Error::new(SqlState::BAD_COPY_FILE_FORMAT, format!("file \"{file}\" is empty{rest}"))
+            .detail("It has no header and no rows, so its columns are unknown.")
+    }
 }

@@ -6,14 +6,7 @@
 use std::ops::ControlFlow;
 
 use crate::error::{Error, SqlState};
-
-#[derive(Clone, Copy)]
-pub struct Dialect {
-    pub delimiter: u8,
-    pub quote: Option<u8>,
-    /// Spaces follow the delimiters, and are no part of the values.
-    pub is_padded: bool,
-}
+use crate::source::cells::block::Dialect;
 
 /// What the quotes in some text were like.
 #[derive(Default)]
@@ -106,31 +99,6 @@ impl Quoting {
 }
 
 impl Dialect {
-    /// A cell without its padding and quotes, and whether it had quotes. Doubled quotes stay doubled.
-    #[inline]
-    pub fn unquote(self, raw: &[u8]) -> (&[u8], bool) {
-        let cell = if self.is_padded { raw.trim_ascii() } else { raw };
-        if let [first, rest @ ..] = cell
-            && Some(*first) == self.quote
-            && let [inner @ .., last] = rest.trim_ascii_end()
-            && last == first
-        {
-            return (inner, true);
-        }
-        (cell, false)
-    }
-
-    /// Appends the content of a quoted cell, with each doubled quote made single.
-    pub fn unescape(self, cell: &[u8], out: &mut Vec<u8>) {
-        let mut bytes = cell.iter();
-        while let Some(&byte) = bytes.next() {
-            out.push(byte);
-            if Some(byte) == self.quote {
-                bytes.next();
-            }
-        }
-    }
-
     /// Whether a run of cells holds no value.
     #[inline]
     pub fn is_blank(self, cells: &[u8]) -> bool {
@@ -182,7 +150,7 @@ fn find(chunk: &[u8; 64], byte: u8) -> u64 {
 mod tests {
     use super::*;
 
-    const DIALECT: Dialect = Dialect { delimiter: b',', quote: Some(b'"'), is_padded: false };
+    const DIALECT: Dialect = Dialect { delimiter: b',', quote: Some(b'"'), is_padded: false, is_typed: false };
 
     fn rows(text: &str) -> (Vec<Vec<&str>>, Quoting) {
         let mut rows: Vec<Vec<&str>> = Vec::new();
