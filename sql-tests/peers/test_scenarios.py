@@ -30,7 +30,7 @@ def own_server(binary: Path, tmp_path: Path) -> Iterator[Server]:
         yield server
 
 
-@pytest.mark.parametrize("name", ["energy", "sales", "trips", "adventureworks"])
+@pytest.mark.parametrize("name", ["energy", "sales", "trips", "adventureworks", "products"])
 def test_scenario(own_server: Server, name: str) -> None:
     statements, expected_file, query = read_scenario(name)
     expected = expected_rows(expected_file)
