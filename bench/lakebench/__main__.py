@@ -19,7 +19,7 @@ from lakebench.context import Bench
 from lakebench.data import Data
 from lakebench.measure import Result
 from lakebench.server import Server
-from lakebench.workloads import WORKLOADS
+from lakebench.workloads import ON_REQUEST, WORKLOADS
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lakewire" / "bench"
@@ -69,9 +69,9 @@ def parse_arguments() -> argparse.Namespace:
     option(
         "--only",
         type=lambda names: names.split(","),
-        default=list(WORKLOADS),
+        default=[name for name in WORKLOADS if name not in ON_REQUEST],
         metavar="WORKLOAD,...",
-        help=f"any of {', '.join(WORKLOADS)}",
+        help=f"any of {', '.join(WORKLOADS)}; by default all but {', '.join(ON_REQUEST)}",
     )
     option("--binary", type=Path, metavar="PATH", help="time this binary instead of building a release one")
     option("--json", type=Path, metavar="FILE", help="also write the results here")

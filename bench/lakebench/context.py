@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -50,12 +50,16 @@ class Bench:
                 db.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT * FROM read_parquet('{file.name}')")
                 self._loaded.add(table)
 
-    def time_create(self, db: Connection, table: str, query: str) -> Timing:
-        """Times Lakewire making a table from a query."""
+    def time_create(self, db: Connection, table: str, query: str, touch: Sequence[Path] = ()) -> Timing:
+        """Times Lakewire making a table from a query. Files in `touch` are new to it on each run."""
+
+        def before() -> None:
+            db.execute(f"DROP TABLE IF EXISTS {table}")
+            for file in touch:
+                file.touch()
+
         seconds = median_seconds(
-            self.runs,
-            lambda: db.execute(f"CREATE OR REPLACE TABLE {table} AS {query}"),
-            before=lambda: db.execute(f"DROP TABLE IF EXISTS {table}"),
+            self.runs, lambda: db.execute(f"CREATE OR REPLACE TABLE {table} AS {query}"), before
         )
         return Timing(seconds, folder_size(table_location(db, table)))
 

@@ -7,6 +7,7 @@ from lakebench.measure import Result
 from lakebench.workloads import (
     commits,
     export,
+    formats,
     ingest,
     merge,
     navigator,
@@ -21,6 +22,10 @@ WORKLOADS: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "dashboard": queries.dashboard,
     "tpch": queries.tpch,
     "ingest": ingest.run,
+    "ingest-memory": ingest.memory,
+    "workbook": formats.workbook,
+    "json-lines": formats.json_lines,
+    "small-files": formats.small_files,
     "unpivot": unpivot.run,
     "merge": merge.run,
     "commits": commits.run,
@@ -30,3 +35,6 @@ WORKLOADS: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "small-query": small_query.run,
     "small-refresh": small_refresh.run,
 }
+
+# These take gigabytes of disk, so they run only when named.
+ON_REQUEST = {"ingest-memory"}
