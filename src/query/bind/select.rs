@@ -46,7 +46,7 @@ impl Binder<'_> {
             (!select.sort_by.is_empty(), "SORT BY"),
             (select.value_table_mode.is_some() || select.select_modifiers.is_some(), "this form of SELECT"),
         ])?;
-        let from = self.tables_in_from(&select.from)?;
+        let from = self.tables_of(select)?;
         let Relation { mut plan, columns } = self.filtered(from, select.selection.as_ref())?;
         let scope = Scope { windows: &select.named_window, ..Scope::of(&columns) };
         let outputs = self.select_list(&select.projection, &scope)?;
