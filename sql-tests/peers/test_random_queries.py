@@ -21,7 +21,7 @@ QUERIES_PER_DATA_SET = 1000
 
 @pytest.fixture(params=["serial", "parallel"])
 def db(request: pytest.FixtureRequest, binary: Path, tmp_path: Path) -> Iterator[Connection]:
-    """Small tables are planned for one core, so half of the queries go to a server that is told not to do that."""
+    """Small tables are planned for one core, so half the queries go to a server that is told not to."""
     variables = {"LAKEWIRE_SERIAL_ROWS": "0"} if request.param == "parallel" else {}
     with Server(binary, tmp_path / "server", tmp_path, **variables) as server, server.connect() as connection:
         yield connection

@@ -16,7 +16,7 @@ use super::options::{FILENAME, ROW_NUMBER};
 use super::{Call, Options, Source};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::{Column, DataFile, FileSet, Lake, Layout, POSITION_BITS, ROW_ID, Table, read_footer};
-use crate::storage::{Files, Listed, Location};
+use crate::storage::{Files, Listed, Location, redact};
 use crate::types;
 
 const FOOTERS_IN_FLIGHT: usize = 16;
@@ -25,9 +25,12 @@ pub async fn open_parquet(files: &Files, call: &Call) -> Result<Source> {
     let extras = Options::new(call, &[])?.extras()?;
     let listing = files.list(&call.path).await?;
     if listing.is_delta_table {
-        return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("folder \"{}\" is a Delta table", call.path))
-            .detail("Its Parquet files may hold rows that were deleted or replaced.")
-            .hint("Use read_delta, or a glob to read the files as they are."));
+        return Err(Error::new(
+            SqlState::WRONG_OBJECT_TYPE,
+            format!("folder \"{}\" is a Delta table", redact(&call.path)),
+        )
+        .detail("Its Parquet files may hold rows that were deleted or replaced.")
+        .hint("Use read_delta, or a glob to read the files as they are."));
     }
     let reads: Vec<_> = listing.files.iter().map(|file| footer(&listing.location, file)).collect();
     let footers: Vec<ArrowReaderMetadata> = stream::iter(reads).buffered(FOOTERS_IN_FLIGHT).try_collect().await?;
@@ -70,7 +73,7 @@ pub async fn open_delta(lake: &Lake, catalog: &Catalog, call: &Call) -> Result<S
     let snapshot = lake.read_external(catalog, &call.path, options.count("version")?).await?;
     let set = snapshot.file_set();
     extras.check_against(set.layout.columns.iter().map(|column| column.name.as_str()))?;
-    let added = [extras.filename.then(|| filename(&call.path, &set)), extras.row_number.then(row_number)];
+    let added = [extras.filename.then(|| filename(&redact(&call.path), &set)), extras.row_number.then(row_number)];
     Ok(Source {
         guess: None,
         volatile: false,
@@ -111,8 +114,7 @@ async fn footer(location: &Location, file: &Listed) -> Result<ArrowReaderMetadat
 }
 
 fn data_file(file: &Listed, constants: impl IntoIterator<Item = (String, Option<String>)>) -> DataFile {
-    let modified_ms = file.meta.last_modified.timestamp_millis();
-    DataFile::plain(file.relative.as_str(), file.meta.size, modified_ms, constants.into_iter().collect())
+    DataFile::plain(file.relative.as_str(), file.meta.size, file.revision, constants.into_iter().collect())
 }
 
 fn column(name: &str, data_type: DataType) -> Column {

@@ -35,7 +35,7 @@ pub use self::settings::{Settings, must_differ};
 use super::options::Extras;
 use super::{Call, Guess, Inference, Source};
 use crate::error::Result;
-use crate::storage::Listing;
+use crate::storage::{Listing, redact};
 
 /// A folder can have something to say about each of its files.
 const MAX_NOTICES: usize = 10;
@@ -100,7 +100,8 @@ impl Folder {
         let notices = of_files.chain(columns.notices).collect();
         let is_guess = surveys.iter().any(|survey| survey.pieces.is_none());
         let guess = is_guess.then(|| Guess { cache: Arc::clone(cache), fingerprint: fingerprint.clone() });
-        let table = FileTable::new(&call.path, columns.columns, surveys, holds, Arc::clone(cache), &fingerprint);
+        let table =
+            FileTable::new(&redact(&call.path), columns.columns, surveys, holds, Arc::clone(cache), &fingerprint);
         let plan = call.scan(Arc::new(table))?.build()?;
         Ok(Source { plan, fingerprint, is_folder: self.listing.is_folder, volatile: false, notices, guess })
     }

@@ -33,10 +33,10 @@ impl Parser<'_> {
     fn connection_option(&mut self) -> Result<(String, Setting)> {
         let option = if matches!(self.peek(0), Token::Word(_)) { self.label()?.text } else { self.string()? };
         self.expect_token(&Token::Eq)?;
-        Ok((option, self.setting()?))
+        Ok((option, self.connection_setting()?))
     }
 
-    fn setting(&mut self) -> Result<Setting> {
+    fn connection_setting(&mut self) -> Result<Setting> {
         if self.eat("ENV") {
             return self.parenthesized(Self::string).map(Setting::Environment);
         }
