@@ -54,6 +54,7 @@ def test_agrees_with_postgres(
     if reports:
         pytest.fail("\n\n".join(reports), pytrace=False)
     assert verdicts[Verdict.ONE_FAILS] <= 2 + total * 0.01
+    assert verdicts[Verdict.TOO_COMPLEX] <= total * 0.001
     assert verdicts[Verdict.SAME] >= total * 0.95
 
 

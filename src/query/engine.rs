@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
+use datafusion::error::DataFusionError;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -53,6 +54,8 @@ impl Engine {
         options.execution.skip_physical_aggregate_schema_check = true;
         // Interleaving repartitioned branches can deadlock.
         options.optimizer.prefer_existing_union = true;
+        // It fails on an input that happens to be sorted.
+        options.optimizer.enable_distinct_aggregation_soft_limit = false;
         options.optimizer.hash_join_single_partition_threshold = SHARED_JOIN_BYTES;
         options.optimizer.hash_join_single_partition_threshold_rows = SHARED_JOIN_ROWS;
         let state_with = |config| {
@@ -73,8 +76,14 @@ impl Engine {
     }
 
     pub async fn compile(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let state = if optimizer::reads_little(plan) { &self.serial_state } else { &self.state };
-        Ok(state.create_physical_plan(plan).await?)
+        if !optimizer::reads_little(plan) {
+            // The engine now and then rejects its own way of spreading a plan over cores.
+            match self.state.create_physical_plan(plan).await {
+                Err(error) if matches!(error.find_root(), DataFusionError::Plan(_)) => {}
+                compiled => return Ok(compiled?),
+            }
+        }
+        Ok(self.serial_state.create_physical_plan(plan).await?)
     }
 
     /// All rows as one stream, in the plan's order if it has one.

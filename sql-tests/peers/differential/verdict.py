@@ -23,6 +23,7 @@ class Verdict(Enum):
     BOTH_FAIL = "a data error on both sides"
     # SQL leaves the order of evaluation free, so one side may reach a bad value that the other skips.
     ONE_FAILS = "a data error on one side"
+    TOO_COMPLEX = "past Lakewire's stated limit on correlated subqueries"
     INVALID = "PostgreSQL refuses the query"
     ERROR = "Lakewire fails"
     COLUMNS = "the columns differ"
@@ -32,6 +33,8 @@ class Verdict(Enum):
 def judge(ours: Reply, theirs: Reply, ordered: bool) -> Verdict:
     if theirs.sqlstate and not _is_data_error(theirs):
         return Verdict.INVALID
+    if ours.sqlstate == "54001":
+        return Verdict.TOO_COMPLEX
     if ours.sqlstate and not _is_data_error(ours):
         return Verdict.ERROR
     if ours.sqlstate or theirs.sqlstate:

@@ -24,8 +24,11 @@ use super::outer::{
 };
 use super::scope::Relation;
 use super::select_list::unnest;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, SqlState};
 use crate::query::plan;
+
+/// Each level of correlation copies the levels around it, so a plan can grow exponentially.
+const MAX_COPIED_NODES: usize = 20_000;
 
 /// The outer columns that a plan reads, and their distinct values.
 struct Domain {
@@ -134,6 +137,14 @@ impl Binder<'_> {
     }
 
     fn domain_copy(&mut self, domain: &Domain) -> Result<Expanded> {
+        let is_too_large = |_: &LogicalPlan| {
+            self.nodes_copied += 1;
+            Ok(self.nodes_copied > MAX_COPIED_NODES)
+        };
+        if domain.values.exists(is_too_large)? {
+            return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, "correlated subqueries are nested too deeply")
+                .hint("Compute an inner one in a WITH query, and join it."));
+        }
         let plan = self.renamed(Relation::of(domain.values.clone()))?.plan;
         Ok(Expanded { domain: plan.schema().columns(), plan })
     }

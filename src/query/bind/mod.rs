@@ -68,6 +68,7 @@ pub struct Binder<'a> {
     /// The names of the columns scanned so far.
     names_scanned: HashSet<String>,
     names_made: usize,
+    nodes_copied: usize,
     /// The name of each scalar subquery's column, by the address of its syntax.
     subquery_names: HashMap<usize, String>,
     /// The `n` of each column that is a table's `varchar(n)` column, selected as it is.
@@ -102,6 +103,7 @@ impl<'a> Binder<'a> {
             in_recursive_term: false,
             names_scanned: HashSet::new(),
             names_made: 0,
+            nodes_copied: 0,
             subquery_names: HashMap::new(),
             max_lengths: HashMap::new(),
             reads: Reads::default(),
