@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Like, Operator, lit, not};
+use datafusion::logical_expr::{Expr, Operator, lit, not};
 use sqlparser::ast::{self, BinaryOperator};
 
 use super::scope::Scope;
@@ -57,8 +57,10 @@ impl Binder<'_> {
                 if let Some(escape) = escape_char {
                     pattern = with_backslash_escapes(pattern, escape.value.clone().into_string().unwrap_or_default())?;
                 }
-                let ignore_case = matches!(expr, ast::Expr::ILike { .. });
-                Expr::Like(Like::new(*negated, Box::new(text), Box::new(pattern), None, ignore_case))
+                let ignores_case = matches!(expr, ast::Expr::ILike { .. });
+                let op = if ignores_case { BinaryOperator::PGILikeMatch } else { BinaryOperator::PGLikeMatch };
+                let (text, pattern) = (Typed::new(text, types::TEXT), Typed::new(pattern, types::TEXT));
+                negate(negated, self.semantics.binary(text, &op, pattern)?.expr)
             }
             ast::Expr::Like { negated, any: true, expr: text, pattern, escape_char: None }
             | ast::Expr::ILike { negated, any: true, expr: text, pattern, escape_char: None } => {

@@ -19,6 +19,8 @@ use super::{Semantics, Typed, Untyped, calendar, text};
 use crate::error::{Error, Result, SqlState};
 use crate::types::{self, CHAR, Declared, INTERVAL, JSON, JSONB, NUMERIC, OID, TEXT, Zone};
 
+const NAME_BYTES: usize = 63;
+
 impl Semantics {
     /// `CAST`, or `TRY_CAST` if `or_null`.
     pub fn cast(&self, value: Typed, to: &ast::DataType, or_null: bool) -> Result<Typed> {
@@ -30,6 +32,13 @@ impl Semantics {
             _ => types::cast_target(to)?,
         };
         let mut target = declared.data_type;
+        if let (DataType::List(from), DataType::List(to)) = (&value.data_type, &target)
+            && types::is_vector(&value.data_type)
+            && from.data_type() == to.data_type()
+        {
+            // As an array it would still count from 0, which only a vector does here.
+            return Ok(value);
+        }
         if matches!(to, Numeric(ExactNumberInfo::None) | Decimal(ExactNumberInfo::None) | Dec(ExactNumberInfo::None)) {
             target = own_digits(&value).map_or(target, Digits::data_type);
             let may_lose_digits =
@@ -49,6 +58,14 @@ impl Semantics {
         } else {
             self.convert(value, &target)?
         };
+        if value.data_type == TEXT && matches!(to.to_string().to_lowercase().as_str(), "name" | "pg_catalog.name") {
+            return self.call("cast<name>", vec![value]).returning(TEXT, |a| {
+                let value = a.text(0);
+                a.collect::<StringViewArray, _>(|row| {
+                    Ok(Some(&value(row)[..value(row).floor_char_boundary(NAME_BYTES)]))
+                })
+            });
+        }
         match (types::second_digits(to), declared.max_length) {
             (_, Some(length)) if value.data_type == TEXT => {
                 self.call(&format!("cast<varchar({length})>"), vec![value]).returning(TEXT, move |a| {

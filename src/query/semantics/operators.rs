@@ -57,8 +57,11 @@ impl Semantics {
             }
             Op::PGLikeMatch | Op::PGILikeMatch | Op::PGNotLikeMatch | Op::PGNotILikeMatch => {
                 let [value, pattern] = call(left, right).taking(&[TEXT, TEXT])?.exactly()?;
-                let (value, pattern) = (Box::new(value.expr), Box::new(pattern.expr));
-                let like = Like::new(name.starts_with('!'), value, pattern, None, name.ends_with('*'));
+                // PostgreSQL compares in lower case. The engine's own case folding matches more letters than that.
+                let fold =
+                    |text: Typed| if name.ends_with('*') { self.function("lower", vec![text]) } else { Ok(text) };
+                let (value, pattern) = (Box::new(fold(value)?.expr), Box::new(fold(pattern)?.expr));
+                let like = Like::new(name.starts_with('!'), value, pattern, None, false);
                 Ok(Typed::new(Expr::Like(like), Boolean))
             }
             Op::AtArrow | Op::PGOverlap => arrays::contains(call(left, right), *op == Op::AtArrow),

@@ -20,7 +20,7 @@ use tokio_util::either::Either;
 use crate::error::{Error, Result, SqlState};
 
 /// The `sslrootcert` that stands for the operating system's authorities.
-const SYSTEM: &str = "system";
+pub const SYSTEM: &str = "system";
 
 pub type Socket = Either<TcpStream, TlsStream<TcpStream>>;
 
@@ -141,7 +141,8 @@ impl ServerCertVerifier for Verifier {
 fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>> {
     let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
     certificates.ok().filter(|certificates| !certificates.is_empty()).ok_or_else(|| {
-        invalid("sslrootcert holds no certificates in PEM form").hint("Give the certificate's text, not a file's name.")
+        invalid("sslrootcert holds no certificates in PEM form")
+            .hint("A connection takes the certificate's text, and a URL a file's name.")
     })
 }
 

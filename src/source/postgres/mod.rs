@@ -3,7 +3,7 @@
 //! An `endpoint` says where it is, and a `link` is one transaction there. Dropping a link rolls that back and stops
 //! its statement, so a cancel or an error here leaves nothing running.
 
-mod encryption;
+pub mod encryption;
 mod endpoint;
 mod link;
 mod read;
