@@ -139,15 +139,36 @@ impl Grid {
     /// Adds a row of any width. Quotes inside a string stay single, since the bounds tell where it ends.
     #[inline]
     pub fn push<'a>(&mut self, place: u64, cells: impl ExactSizeIterator<Item = Cell<'a>>) {
+        self.push_with(place, cells, |text, cell| {
+            text.extend(cell.is_string.then_some(b'"'));
+            text.extend_from_slice(cell.text.as_bytes());
+            text.extend(cell.is_string.then_some(b'"'));
+        });
+    }
+
+    /// Adds a row whose cells stand in `source` as a grid writes them, with their quotes.
+    #[inline]
+    pub fn push_written(&mut self, place: u64, source: &[u8], cells: &[Range<usize>]) {
+        self.push_with(place, cells.iter(), |text, cell| match source[cell.start..].first_chunk::<32>() {
+            // A copy of fixed length needs no call.
+            Some(chunk) if cell.len() <= chunk.len() => {
+                let end = text.len() + cell.len();
+                text.extend_from_slice(chunk);
+                text.truncate(end);
+            }
+            _ => text.extend_from_slice(&source[cell.clone()]),
+        });
+    }
+
+    #[inline]
+    fn push_with<T>(&mut self, place: u64, cells: impl ExactSizeIterator<Item = T>, write: impl Fn(&mut Vec<u8>, T)) {
         if cells.len() > self.width {
             self.widen(cells.len());
         }
         self.places.push(place);
         self.bounds.push(self.text.len() as u32);
         for cell in cells {
-            self.text.extend(cell.is_string.then_some(b'"'));
-            self.text.extend_from_slice(cell.text.as_bytes());
-            self.text.extend(cell.is_string.then_some(b'"'));
+            write(&mut self.text, cell);
             self.text.push(Self::DIALECT.delimiter);
             self.bounds.push(self.text.len() as u32);
         }

@@ -4,6 +4,7 @@
 
 mod record;
 mod rows;
+mod shape;
 
 use std::io::Read;
 use std::ops::Range;

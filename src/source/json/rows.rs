@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::record::{Keys, Record, invalid, reason};
+use super::shape::Shape;
 use crate::source::cells::block::{BLOCK_BYTES, Block, Grid, MAX_ROW_BYTES, row_too_long};
 use crate::source::cells::format::Rows;
 use crate::source::cells::input::{Fault, Feed};
@@ -31,6 +32,7 @@ struct Parser {
     end: u64,
     expected: Expected,
     keys: Keys,
+    shape: Shape,
     is_at_start_of_line: bool,
     /// Some line is not a row, so the file cannot be split at just any line.
     is_irregular: bool,
@@ -45,6 +47,7 @@ impl Records {
             end: stretch.end,
             expected,
             keys: Keys::new(names),
+            shape: Shape::default(),
             is_at_start_of_line: true,
             is_irregular: false,
             is_past_end: false,
@@ -94,7 +97,7 @@ impl Rows for Records {
 impl Parser {
     /// Moves whole rows from `text` to the grid, and returns how much of the text that took.
     fn parse(&mut self, text: &str, ends_file: bool, grid: &mut Grid) -> Result<usize, Fault> {
-        let (mut rest, mut row) = (text, Vec::new());
+        let (mut rest, mut row, mut values) = (text, Vec::new(), Vec::new());
         loop {
             let gap = rest.len() - rest.trim_ascii_start().len();
             if gap > 0 {
@@ -121,14 +124,22 @@ impl Parser {
                     if self.is_past_end || grid.is_full() {
                         return Ok(taken);
                     }
-                    let (record, length) = match Record::parse(rest) {
-                        Ok(parsed) => parsed,
-                        Err(error) if error.is_eof() && !ends_file => return Ok(taken),
-                        Err(error) => return Err(Fault::at(place, invalid(&reason(&error), rest))),
+                    let length = if let Some(length) = self.shape.cut(rest.as_bytes(), &mut values) {
+                        grid.push_written(place, rest.as_bytes(), &values);
+                        length
+                    } else {
+                        let (record, length) = match Record::parse(rest) {
+                            Ok(parsed) => parsed,
+                            Err(error) if error.is_eof() && !ends_file => return Ok(taken),
+                            Err(error) => return Err(Fault::at(place, invalid(&reason(&error), rest))),
+                        };
+                        record.spread(&mut self.keys, &mut row).map_err(|error| Fault::at(place, error))?;
+                        self.shape.learn(&self.keys.names);
+                        grid.push(place, row.drain(..));
+                        let written = &rest.as_bytes()[..length];
+                        self.is_irregular |= is_line && memchr::memchr2(b'\n', b'\r', written).is_some();
+                        length
                     };
-                    record.spread(&mut self.keys, &mut row).map_err(|error| Fault::at(place, error))?;
-                    grid.push(place, row.drain(..));
-                    self.is_irregular |= is_line && memchr::memchr2(b'\n', b'\r', &rest.as_bytes()[..length]).is_some();
                     (if is_line { Expected::Line } else { Expected::Comma }, length)
                 }
             };
