@@ -52,6 +52,9 @@ impl Binder<'_> {
 
     pub(super) fn series_array(&self, mut args: Vec<Typed>) -> Result<Typed> {
         let data_type = self.series_type(&mut args)?;
+        if follows_calendar(&args) {
+            return Ok(self.semantics.calendar_series(args));
+        }
         let computed_as = types::list_of(args[0].data_type.clone());
         let for_engine = |arg: Typed| match arg.data_type {
             DataType::Timestamp(..) => cast(arg.expr, SERIES_TIMESTAMP),
@@ -77,7 +80,7 @@ impl Binder<'_> {
         let (bound_type, step_type) = match data_type {
             DataType::Int32 | DataType::Int64 => (DataType::Int64, DataType::Int64),
             DataType::Timestamp(_, Some(_)) if args.len() == 3 && self.semantics.zone != types::Zone::UTC => {
-                (series_clock(&self.semantics.convert(args[2].clone(), &types::INTERVAL)?)?, types::INTERVAL)
+                (types::timestamptz(), types::INTERVAL)
             }
             DataType::Timestamp(..) if args.len() == 3 => (types::TIMESTAMP, types::INTERVAL),
             _ => return Err(undefined()),
@@ -90,14 +93,8 @@ impl Binder<'_> {
 }
 
 /// Hours step through instants, and days and months along the wall clock. The two part when the clocks change.
-fn series_clock(step: &Typed) -> Result<DataType> {
-    match step.expr.as_literal() {
-        _ if is_elapsed_time(step) => Ok(types::timestamptz()),
-        Some(ScalarValue::IntervalMonthDayNano(step)) if step.is_none_or(|step| step.nanoseconds == 0) => {
-            Ok(types::TIMESTAMP)
-        }
-        _ => Err(Error::unsupported("outside UTC, a series of timestamptz whose step varies or mixes days and hours")),
-    }
+pub fn follows_calendar(series_args: &[Typed]) -> bool {
+    matches!(series_args, [first, _, step] if first.data_type == types::timestamptz() && !is_elapsed_time(step))
 }
 
 /// Whether an interval is a constant without days or months.

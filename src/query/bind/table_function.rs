@@ -13,7 +13,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 
 use super::scope::{Output, Relation, Scope};
 use super::select_list::{parts, unnest};
-use super::set_function::{SERIES_TIMESTAMP, element_type, returns_set};
+use super::set_function::{SERIES_TIMESTAMP, element_type, follows_calendar, returns_set};
 use super::{Binder, grouping, subquery};
 use crate::error::{Error, Result, SqlState};
 use crate::query::semantics::Typed;
@@ -222,6 +222,9 @@ impl Binder<'_> {
     /// A series with constant bounds is made batch by batch, so it may be of any length.
     fn streamed_series(&mut self, mut args: Vec<Typed>) -> Result<Relation> {
         let data_type = self.series_type(&mut args)?;
+        if follows_calendar(&args) {
+            return self.elements(vec![self.semantics.calendar_series(args)], false);
+        }
         let computed_as = args[0].data_type.clone();
         let mut literals = Vec::new();
         for arg in args {

@@ -29,6 +29,7 @@ mod pattern;
 mod pattern_groups;
 mod real;
 mod regexp;
+mod series;
 mod sleep;
 mod statistics;
 mod system;
