@@ -142,6 +142,25 @@ pub fn has_header(first: &Row, next: Option<&Row>, notices: &mut Vec<String>) ->
     has_header
 }
 
+/// A notice if the first of the `rows` under a header looks like more of it: names or units above columns of values.
+pub fn second_header_notice(rows: &[Row], option: &str) -> Option<String> {
+    let (first, later) = rows.split_first().filter(|(first, _)| !first.has_values())?;
+    first.entries().any(|(column, _)| holds_values(later, column)).then(|| {
+        format!(
+            "the row under the header has text above numbers or dates, and is read as data; \
+             if it holds names or units, set {option}"
+        )
+    })
+}
+
+fn filled_cells<'a>(rows: &'a [Row], column: usize) -> impl Iterator<Item = &'a [u8]> {
+    rows.iter().map(move |row| row.cell(column)).filter(|cell| !cell.is_empty())
+}
+
+fn holds_values(rows: &[Row], column: usize) -> bool {
+    filled_cells(rows, column).count() > 1 && filled_cells(rows, column).all(is_number_or_date)
+}
+
 /// Counts the notes and totals among the last `rows` of a table, which are all of its rows if `is_whole`.
 pub fn count_footers(rows: &[Row], width: usize, is_whole: bool) -> usize {
     let may_close = |row: &&Row| row.is_aside(width) || row.is_labelled_total();
@@ -154,17 +173,16 @@ pub fn count_footers(rows: &[Row], width: usize, is_whole: bool) -> usize {
     let is_dense = !body.iter().any(|row| row.is_aside(width));
     let has_gaps = body[1..].iter().any(|row| row.follows_blank);
     let has_subtotals = body.iter().any(Row::is_labelled_total);
-    let cells = |column: usize| body.iter().map(move |row| row.cell(column)).filter(|cell| !cell.is_empty());
-    let holds_values = |column: usize| cells(column).count() > 1 && cells(column).all(is_number_or_date);
     let words = |cell: &[u8]| cell.split(|&byte| byte == b' ').count();
     let is_out_of_place = |(column, cell): (usize, &[u8])| {
-        let is_sentence = words(cell) >= SENTENCE_WORDS && cells(column).all(|other| words(other) * 2 < words(cell));
-        is_dense && (is_sentence || (words(cell) > 1 && holds_values(column)))
+        let is_sentence =
+            words(cell) >= SENTENCE_WORDS && filled_cells(body, column).all(|other| words(other) * 2 < words(cell));
+        is_dense && (is_sentence || (words(cell) > 1 && holds_values(body, column)))
     };
     let is_footer = |row: &Row| {
         let is_set_apart = row.follows_blank && !has_gaps;
         if row.is_labelled_total() {
-            let stands_among_values = row.entries().next().is_some_and(|(column, _)| holds_values(column));
+            let stands_among_values = row.entries().next().is_some_and(|(column, _)| holds_values(body, column));
             !has_subtotals && (is_set_apart || stands_among_values || row.adds_up(body, is_whole))
         } else {
             is_set_apart || row.is_labelled_note() || row.entries().any(is_out_of_place)

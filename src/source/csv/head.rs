@@ -56,6 +56,9 @@ pub fn read(input: &Input, options: &Csv) -> Result<(Outline, CsvFile), Fault> {
         notices.push(format!("skipped {titles} title row(s) above the header; set skip to choose otherwise"));
     }
     let has_header = options.header.unwrap_or_else(|| layout::has_header(first, rows.get(titles + 1), &mut notices));
+    if has_header {
+        notices.extend(layout::second_header_notice(&rows[titles + 1..], "skip"));
+    }
     let labels: Vec<String> =
         first.cells.iter().map(|cell| if has_header { label(cell, dialect) } else { String::new() }).collect();
     let start = offset + (if has_header { span.end } else { span.start }) as u64;

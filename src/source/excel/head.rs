@@ -64,6 +64,7 @@ impl Shape {
             let header = &lines[..lines.iter().take_while(|line| line.number <= bottom).count()];
             labels = (left..=right).map(|column| label(header, column, &merges)).collect();
             area.start.0 = bottom.saturating_add(1);
+            notices.extend(layout::second_header_notice(&rows[header.len()..], "range"));
         }
         let named = match labels.iter().rposition(|label| !label.is_empty()) {
             Some(last) if area.end.1 == OPEN => last + 1,

@@ -74,6 +74,9 @@ impl Excel {
 impl Format for Excel {
     fn open(&self, input: &mut Input, holds: &mut Vec<Hold>) -> Result<(Outline, Box<dyn Document>), Fault> {
         let (mut sheet, mut notices) = (Sheet::open(input, self)?, Vec::new());
+        if sheet.is_guess {
+            notices.push(format!("reading \"{}\", the first of several sheets; set sheet to choose", sheet.name));
+        }
         let shape = Shape::find(&mut sheet, self, &mut notices)?;
         let names = distinct_names(&shape.labels);
         let outline = Outline { names, named: shape.named, data: 0..u64::MAX, notices, ..Outline::default() };

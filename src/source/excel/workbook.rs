@@ -22,6 +22,8 @@ pub struct Sheet {
     pub name: String,
     /// For a named table, its first column and its columns' names. The cells are then only its rows'.
     pub table: Option<(usize, Vec<String>)>,
+    /// The sheet was taken for being the first, and others are shown too.
+    pub is_guess: bool,
     cells: Cells,
 }
 
@@ -48,17 +50,24 @@ impl Sheet {
                 let table = xlsx.table_by_name(&name).map_err(damaged)?;
                 let left = table.data().start().map_or(0, |(_, column)| column as usize);
                 let (name, columns) = (table.sheet_name().to_owned(), table.columns().to_vec());
-                return Ok(Self { name, table: Some((left, columns)), cells: Cells::Loaded(table.into()) });
+                return Ok(Self {
+                    name,
+                    table: Some((left, columns)),
+                    is_guess: false,
+                    cells: Cells::Loaded(table.into()),
+                });
             }
         }
         let first_shown = worksheets(&workbook).min_by_key(|sheet| sheet.visible != SheetVisible::Visible);
         let first_shown = first_shown.map(|sheet| sheet.name.clone());
+        let shown = worksheets(&workbook).filter(|sheet| sheet.visible == SheetVisible::Visible).count();
+        let is_guess = chosen.is_none() && shown > 1;
         let name = chosen.or(first_shown).ok_or_else(|| damaged("It has no sheet"))?;
         let cells = match workbook {
             Sheets::Xlsx(xlsx) => Cells::Streamed(Box::new(xlsx)),
             mut other => Cells::Loaded(other.worksheet_range(&name).map_err(damaged)?),
         };
-        Ok(Self { name, table: None, cells })
+        Ok(Self { name, table: None, is_guess, cells })
     }
 
     /// Shows `visit` each row that has something in `area`, until it breaks. It may swap the line for another.
