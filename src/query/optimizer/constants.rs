@@ -32,7 +32,8 @@ impl PhysicalOptimizerRule for HideConstants {
         let hide = |node: Arc<dyn ExecutionPlan>| {
             let inputs = node.children().into_iter().enumerate().map(|(index, input)| {
                 let knows_values = !input.equivalence_properties().eq_group().is_empty();
-                if knows_values && is_misled(node.as_ref(), index) {
+                let may_learn_values = is_window(node.as_ref()) && reads_join(input);
+                if may_learn_values || (knows_values && is_misled(node.as_ref(), index)) {
                     OpaqueExec::over(input.clone())
                 } else {
                     input.clone()
@@ -59,8 +60,18 @@ fn is_misled(node: &dyn ExecutionPlan, input: usize) -> bool {
         Some(JoinType::Left) => input == 1,
         Some(JoinType::Right) => input == 0,
         Some(JoinType::Full) => true,
-        _ => node.is::<UnionExec>() || node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>(),
+        _ => node.is::<UnionExec>() || is_window(node),
     }
+}
+
+fn is_window(node: &dyn ExecutionPlan) -> bool {
+    node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>()
+}
+
+/// What a join is known to give comes and goes as later rules swap its sides and move projections into it.
+fn reads_join(node: &Arc<dyn ExecutionPlan>) -> bool {
+    let inputs = node.children();
+    !is_window(node.as_ref()) && (inputs.len() > 1 || inputs.into_iter().any(reads_join))
 }
 
 /// Passes its input's rows on, and tells nothing about their values.

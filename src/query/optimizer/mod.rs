@@ -1,6 +1,7 @@
 //! The rules that DataFusion optimizes with: its own, less those that we do not need, and ours.
 
 mod constants;
+mod distinct;
 mod size;
 mod yielding;
 
@@ -19,6 +20,8 @@ const IDLE_RULES: [&str; 4] =
 pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules = Optimizer::new().rules;
     rules.retain(|rule| !IDLE_RULES.contains(&rule.name()));
+    let split = Arc::new(distinct::SplitDistinct::default());
+    rules.iter_mut().filter(|rule| rule.name() == split.name()).for_each(|rule| *rule = split.clone());
     rules
 }
 
