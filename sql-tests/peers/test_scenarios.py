@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from flows.history import last_outcomes
 from lakebench import postgres
 from lakebench.server import Server
 from shared import SHARED, needs_shared, writable_copy
@@ -52,6 +53,8 @@ def test_a_late_file_is_in_the_next_refresh(own_server: Server) -> None:
     assert psql(own_server, "", query) == expected_rows(expected_file), "before the refresh"
     refreshed = psql(own_server, "REFRESH DATAFLOW trips;", query)
     assert refreshed == expected_rows("trips/expected_by_month_after_new_file.csv")
+    with own_server.connect() as db:
+        assert last_outcomes(db, "trips")["monthly"].mode == "incremental"
 
 
 def read_scenario(name: str) -> tuple[str, str, str]:

@@ -1,0 +1,1 @@
+"""What the tests of dataflows share: random flows and changes, models, and receivers of notifications."""
