@@ -9,12 +9,12 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 
-from lakebench import report
+from lakebench import chart, report, saved
 from lakebench.context import Bench
 from lakebench.data import Data
 from lakebench.measure import Result
@@ -27,6 +27,20 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lake
 
 def main() -> int:
     args = parse_arguments()
+    results, failed = (saved.load(args.show), []) if args.show else measure(args)
+    for result in results:
+        if args.verbose and result.lakewire.parts:
+            report.print_parts(result)
+    report.print_summary(results)
+    if args.chart:
+        args.chart.write_text(chart.draw(results))
+    if failed:
+        print(f"FAILED: {', '.join(failed)}")
+    return 1 if failed else 0
+
+
+def measure(args: argparse.Namespace) -> tuple[list[Result], list[str]]:
+    """The results, and the workloads that failed."""
     binary = args.binary.resolve() if args.binary else build()
     data = Data(CACHE / f"scale-{args.scale:g}", args.scale)
     results: list[Result] = []
@@ -38,27 +52,21 @@ def main() -> int:
         bench = Bench(server, data, scratch, args.runs, args.reuse_peers, cleanup)
         for name in args.only:
             print(f"running {name}", file=sys.stderr)
+            start = time.monotonic()
             try:
                 # One by one, so that a failure keeps the results before it.
                 for result in WORKLOADS[name](bench):
+                    result.scale, result.runs = args.scale, args.runs
+                    if args.reuse_peers:
+                        result.notes.append("the peers' times may be from an earlier run")
                     results.append(result)
+                    if args.json:
+                        saved.add(args.json, result)
             except Exception:
                 failed.append(name)
                 print_failure(name, server)
-
-    for result in results:
-        if args.verbose and result.lakewire.parts:
-            report.print_parts(result)
-    report.print_summary(results)
-    if args.reuse_peers:
-        print("the peers' times may be from an earlier run")
-    if failed:
-        print(f"FAILED: {', '.join(failed)}")
-    if args.json:
-        settings = {"scale": args.scale, "runs": args.runs, "reuse_peers": args.reuse_peers}
-        document = {**settings, "failed": failed, "results": [asdict(result) for result in results]}
-        args.json.write_text(json.dumps(document, indent=2) + "\n")
-    return 1 if failed else 0
+            print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return results, failed
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -74,7 +82,9 @@ def parse_arguments() -> argparse.Namespace:
         help=f"any of {', '.join(WORKLOADS)}; by default all but {', '.join(ON_REQUEST)}",
     )
     option("--binary", type=Path, metavar="PATH", help="time this binary instead of building a release one")
-    option("--json", type=Path, metavar="FILE", help="also write the results here")
+    option("--json", type=Path, metavar="FILE", help="add the results to this file, in place of older ones")
+    option("--show", type=Path, metavar="FILE", help="time nothing, and report the results in this file")
+    option("--chart", type=Path, metavar="FILE", help="also draw the ratios here, as SVG")
     option("--reuse-peers", action="store_true", help="take the peers' last times, without loading them")
     option("--verbose", action="store_true", help="show the time of each query")
     args = parser.parse_args()
@@ -82,8 +92,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"unknown workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
     if args.runs < 1 or args.scale < 0.01:
         parser.error("--runs must be at least 1, and --scale at least 0.01")
-    if args.binary and not args.binary.is_file():
-        parser.error(f"{args.binary} is not a file")
+    for file in (args.binary, args.show):
+        if file and not file.is_file():
+            parser.error(f"{file} is not a file")
     return args
 
 

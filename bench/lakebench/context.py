@@ -1,20 +1,30 @@
 """What the workloads of one run share: the data, the servers and the peers' times."""
 
+import hashlib
 import json
+import pickle
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
 
 import duckdb
+import polars as pl
 import psycopg
 
 from lakebench import answers, postgres
 from lakebench.data import TPCH_TABLES, Data, duck, folder_size
 from lakebench.measure import Peer, Timing, median_seconds
 from lakebench.server import Connection, Server, table_location
+
+
+def uncached_url(server: Server) -> str:
+    """Turns the result cache off at the login, so that DISCARD ALL leaves it off."""
+    return f"{server.url}?options={quote('-c lakewire.result_cache=off')}"
 
 
 @dataclass
@@ -30,11 +40,14 @@ class Bench:
     _loaded: set[str] = field(default_factory=set)
 
     @contextmanager
-    def lakewire(self) -> Iterator[Connection]:
+    def lakewire(self, server: Server | None = None) -> Iterator[Connection]:
         """A fresh server on the same warehouse: caches are empty and peak memory starts anew."""
-        with self.server, self.server.connect() as db:
-            db.execute("SET lakewire.result_cache = off")
+        with server or self.server as started, self.connect(started) as db:
             yield db
+
+    @staticmethod
+    def connect(server: Server) -> Connection:
+        return psycopg.connect(uncached_url(server), autocommit=True, prepare_threshold=None)
 
     def new_server(self, name: str) -> Server:
         """One with an empty warehouse, not yet started."""
@@ -63,17 +76,30 @@ class Bench:
         )
         return Timing(seconds, folder_size(table_location(db, table)))
 
-    def time_write(self, write: Callable[[Path], object]) -> Timing:
-        """Times a peer writing into an empty folder."""
+    def writing_peers(
+        self, workload: str, target: float, polars: Callable[[], pl.LazyFrame], duckdb_query: str | None
+    ) -> list[Peer]:
+        """Times Polars writing a frame to Delta, and DuckDB a query to Parquet, each into an empty folder."""
         output = self.scratch / "output"
 
         def empty() -> None:
             shutil.rmtree(output, ignore_errors=True)
             output.mkdir()
 
-        return Timing(median_seconds(self.runs, lambda: write(output), before=empty), folder_size(output))
+        def peer(name: str, write: Callable[[], object]) -> Peer:
+            def measure() -> Timing:
+                return Timing(median_seconds(self.runs, write, before=empty), folder_size(output))
 
-    def peer(self, workload: str, name: str, target: float, measure: Callable[[], Timing]) -> Peer:
+            return self.peer(workload, name, target, measure)
+
+        peers = [peer("Polars to Delta", lambda: polars().sink_delta(output))]
+        if duckdb_query:
+            with duck() as db:
+                copy = f"COPY ({duckdb_query}) TO '{output}/rows.parquet'"
+                peers.append(peer("DuckDB to Parquet", lambda: db.execute(copy)))
+        return peers
+
+    def peer(self, workload: str, name: str, target: float | None, measure: Callable[[], Timing]) -> Peer:
         """Times a peer and remembers the time for `--reuse-peers`."""
         file = self.data.root / "peer-times.json"
         known = json.loads(file.read_text()) if file.exists() else {}
@@ -84,16 +110,19 @@ class Bench:
         return Peer(name, Timing(**known[key]), target)
 
     def check(self, label: str, db: Connection, query: str, duckdb_query: str | None = None) -> None:
-        expected = self.duck_files.execute(duckdb_query or query).fetchall()
-        answers.check(label, db.execute(query).fetchall(), expected)
+        answers.check(label, db.execute(query).fetchall(), self.expected(duckdb_query or query))
+
+    def expected(self, query: str) -> list[answers.Row]:
+        """DuckDB's answer. It depends only on the input files, so it is kept beside them."""
+        file = self.data.root / f"answer-{hashlib.sha256(query.encode()).hexdigest()[:32]}.pickle"
+        if not file.exists():
+            file.write_bytes(pickle.dumps(self.duck_files.execute(query).fetchall()))
+        rows: list[answers.Row] = pickle.loads(file.read_bytes())
+        return rows
 
     @cached_property
     def duck_files(self) -> duckdb.DuckDBPyConnection:
-        return self._duck_with("VIEW")
-
-    @cached_property
-    def duck_tables(self) -> duckdb.DuckDBPyConnection:
-        return self._duck_with("TABLE")
+        return self.cleanup.enter_context(self.duck_with("VIEW"))
 
     @cached_property
     def postgres_url(self) -> str:
@@ -114,8 +143,10 @@ class Bench:
                 db.execute("CHECKPOINT")
             yield db
 
-    def _duck_with(self, kind: str) -> duckdb.DuckDBPyConnection:
-        db = self.cleanup.enter_context(duck())
+    def duck_with(self, kind: Literal["VIEW", "TABLE"]) -> duckdb.DuckDBPyConnection:
+        """A DuckDB that has the TPC-H files as views, or as its own tables. The caller closes it."""
+        db = duck()
+        db.execute(f"SET temp_directory = '{self.scratch}/duckdb'")
         for table in TPCH_TABLES:
             db.execute(f"CREATE {kind} {table} AS SELECT * FROM read_parquet('{self.data.tpch(table)}')")
         return db

@@ -1,41 +1,74 @@
-"""Prints results as text tables."""
+"""Prints results as Markdown, aligned so that it reads well in a terminal too."""
 
-from lakebench.measure import Result
+from collections.abc import Iterator
+
+from lakebench.measure import Result, Timing
+
+WORST_SHOWN = 5
+HEADINGS = ["Workload", "Lakewire", "Peak memory", "Peer", "Peer's time", "Ratio", "Target"]
 
 
 def print_summary(results: list[Result]) -> None:
-    rows = [["workload", "Lakewire", "peak RSS", "output", "peer", "time", "output", "ratio", "target", ""]]
+    """Workloads that write files have a table of their own, with the sizes."""
+    for writes, headings in [(False, HEADINGS), (True, [*HEADINGS, "Output", "Peer's output"])]:
+        chosen = [result for result in results if (result.lakewire.output_bytes is not None) == writes]
+        if chosen:
+            _print_table(headings, [row[: len(headings)] for result in chosen for row in _rows(result)])
+    print("A ratio is the peer's median time over Lakewire's: above 1, Lakewire is faster.\n")
     for result in results:
-        timing = result.lakewire
-        ours = [result.workload, _time(timing.seconds), _size(result.peak_rss), _size(timing.output_bytes)]
-        for peer in result.peers:
-            ratio = peer.timing.seconds / timing.seconds
-            theirs = [peer.name, _time(peer.timing.seconds), _size(peer.timing.output_bytes)]
-            verdict = "met" if ratio >= peer.target else "MISSED"
-            rows.append([*ours, *theirs, f"{ratio:.2f}x", f"{peer.target:.2g}x", verdict])
-            ours = [""] * len(ours)
-        if memory := result.memory:
-            verdict = "met" if memory.added_bytes < memory.target_bytes else "MISSED"
-            added = f"adds {_size(memory.added_bytes)}"
-            rows.append([*ours, added, "", "", "", _size(memory.target_bytes), verdict])
-    _print_table(rows, left={0, 4, 9})
-    print("ratio: the peer's median time over Lakewire's; above 1, Lakewire is faster")
+        for note in _notes(result):
+            print(f"- {result.title}: {note}")
 
 
 def print_parts(result: Result) -> None:
-    rows = [[result.workload, "Lakewire", *(cell for peer in result.peers for cell in (peer.name, "ratio"))]]
+    headings = [result.title, "Lakewire", *(cell for peer in result.peers for cell in (peer.name, "Ratio"))]
+    rows = []
     for part, ours in result.lakewire.parts.items():
         theirs = [peer.timing.parts[part] for peer in result.peers]
-        rows.append([part, _time(ours), *(cell for t in theirs for cell in (_time(t), f"{t / ours:.2f}x"))])
-    _print_table(rows, left={0})
+        rows.append([part, _time(ours), *(cell for t in theirs for cell in (_time(t), f"{t / ours:.2f}"))])
+    _print_table(headings, rows)
+
+
+def _rows(result: Result) -> Iterator[list[str]]:
+    """One for each peer. Only the first has Lakewire's figures."""
+    ours = [result.title, _timing(result.lakewire), _size(result.peak_rss)]
+    output = _size(result.lakewire.output_bytes)
+    for peer in result.peers:
+        ratio = result.ratio(peer)
+        target = "" if peer.target is None else _verdict(f"{peer.target:.2g}", ratio >= peer.target)
+        theirs = [peer.name, _timing(peer.timing), f"{ratio:.2f}", target]
+        yield [*ours, *theirs, output, _size(peer.timing.output_bytes)]
+        ours, output = [""] * len(ours), ""
+    if not result.peers:
+        target = ""
+        if memory := result.memory:
+            ours[2] += f", adds {_size(memory.added_bytes)}"
+            target = _verdict(f"adds under {_size(memory.target_bytes)}", memory.is_met)
+        yield [*ours, "", "", "", target, output, ""]
+
+
+def _notes(result: Result) -> Iterator[str]:
+    yield from result.notes
+    for peer in result.peers:
+        if worst := result.part_ratios(peer)[:WORST_SHOWN]:
+            yield f"worst beside {peer.name}: " + ", ".join(f"{name} {ratio:.2f}" for ratio, name in worst)
+
+
+def _print_table(headings: list[str], rows: list[list[str]]) -> None:
+    widths = [max(3, *map(len, column)) for column in zip(headings, *rows, strict=True)]
+    for row in [headings, ["-" * width for width in widths], *rows]:
+        print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), "|")
     print()
 
 
-def _print_table(rows: list[list[str]], left: set[int]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (cell.ljust(widths[i]) if i in left else cell.rjust(widths[i]) for i, cell in enumerate(row))
-        print("  ".join(cells).rstrip())
+def _verdict(target: str, is_met: bool) -> str:
+    return target if is_met else f"{target}, missed"
+
+
+def _timing(timing: Timing) -> str:
+    if timing.p99_seconds is None:
+        return _time(timing.seconds)
+    return f"{1 / timing.seconds:.1f}/s, p99 {_time(timing.p99_seconds)}"
 
 
 def _time(seconds: float) -> str:
@@ -43,4 +76,7 @@ def _time(seconds: float) -> str:
 
 
 def _size(size: int | None) -> str:
-    return "" if size is None else f"{size / 2**20:.1f} MiB"
+    if size is None:
+        return ""
+    mib = size / 2**20
+    return f"{mib / 1024:.1f} GiB" if mib >= 999.5 else f"{mib:.3g} MiB"

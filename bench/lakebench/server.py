@@ -88,6 +88,12 @@ class Server:
         found = re.search(r"VmHWM:\s+(\d+) kB", status.read_text()) if status.exists() else None
         return int(found[1]) * 1024 if found else None
 
+    def bytes_read(self) -> int | None:
+        """From files since the start, where the system tells."""
+        counters = Path(f"/proc/{self._process.pid}/io")
+        found = re.search(r"rchar: (\d+)", counters.read_text()) if counters.exists() else None
+        return int(found[1]) if found else None
+
     def _await_ready(self) -> int:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self.running and time.monotonic() < deadline:

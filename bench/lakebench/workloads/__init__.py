@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator
 from lakebench.context import Bench
 from lakebench.measure import Result
 from lakebench.workloads import (
+    beyond_memory,
+    clients,
     commits,
     export,
     formats,
+    incremental,
     ingest,
     merge,
     navigator,
@@ -15,12 +18,16 @@ from lakebench.workloads import (
     slow_client,
     small_query,
     small_refresh,
+    tpcds,
     unpivot,
 )
 
 WORKLOADS: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "dashboard": queries.dashboard,
     "tpch": queries.tpch,
+    "tpcds": tpcds.run,
+    "clients": clients.run,
+    "beyond-memory": beyond_memory.run,
     "ingest": ingest.run,
     "ingest-memory": ingest.memory,
     "workbook": formats.workbook,
@@ -28,6 +35,7 @@ WORKLOADS: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "small-files": formats.small_files,
     "unpivot": unpivot.run,
     "merge": merge.run,
+    "incremental": incremental.run,
     "commits": commits.run,
     "export": export.run,
     "slow-client": slow_client.run,

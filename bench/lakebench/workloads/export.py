@@ -9,7 +9,7 @@ from psycopg import adapt, pq
 from psycopg.pq.abc import PGresult
 
 from lakebench import answers, postgres
-from lakebench.context import Bench
+from lakebench.context import Bench, uncached_url
 from lakebench.measure import Result, Timing, median_seconds
 from lakebench.server import Connection
 
@@ -22,7 +22,7 @@ def run(bench: Bench) -> Iterator[Result]:
     for form in ("text", "binary", "COPY"):
         workload = f"export, {form}"
         with bench.lakewire() as db:
-            timing = _time(bench, db, bench.server.url, form)
+            timing = _time(bench, db, uncached_url(bench.server), form)
             rss = bench.server.peak_rss()
             if form in FORMATS:
                 _check_select(bench, db, form)
@@ -73,7 +73,7 @@ def _check_select(bench: Bench, db: Connection, form: str) -> None:
 
 def _check_copy(bench: Bench) -> None:
     file = str(bench.scratch / "orders.tsv")
-    _copy(bench.server.url, file)
+    _copy(uncached_url(bench.server), file)
     digest = "SELECT count(*), sum(hash(COLUMNS(*)::text)) FROM {}"
     copied = f"read_csv('{file}', delim = '\t', header = false, all_varchar = true)"
     actual, expected = (

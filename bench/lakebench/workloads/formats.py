@@ -7,7 +7,7 @@ import polars as pl
 import xlsxwriter  # type: ignore[import-untyped]
 
 from lakebench.context import Bench
-from lakebench.measure import Peer, Result
+from lakebench.measure import Result
 
 FILES = 2000
 ORDERS = """
@@ -74,14 +74,4 @@ def compare(
         rss = bench.server.peak_rss()
         bench.check(name, db, SUMMARY.format("loaded"), SUMMARY.format(f"({orders})"))
         db.execute("DROP TABLE loaded")
-
-    def peer(label: str, write: Callable[[Path], object]) -> Peer:
-        return bench.peer(name, label, 1, lambda: bench.time_write(write))
-
-    def copy(output: Path) -> None:
-        bench.duck_files.execute(f"COPY (SELECT * FROM {duckdb}) TO '{output}/rows.parquet'")
-
-    peers = [peer("Polars to Delta", lambda output: polars().sink_delta(output))]
-    if duckdb:
-        peers.append(peer("DuckDB to Parquet", copy))
-    return Result(name, timing, rss, peers)
+    return Result(name, timing, rss, bench.writing_peers(name, 1, polars, duckdb and f"FROM {duckdb}"))

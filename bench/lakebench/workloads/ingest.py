@@ -23,20 +23,12 @@ SUMMARY = """
 def run(bench: Bench) -> Iterator[Result]:
     source = bench.data.tpch("lineitem", "csv")
     with bench.lakewire() as db:
-        timing = bench.time_create(db, "ingested", f"SELECT * FROM read_csv('{source.name}')")
+        timing = bench.time_create(db, "ingested", f"SELECT * FROM read_csv('{source.name}')", touch=[source])
         rss = bench.server.peak_rss()
         bench.check("ingest", db, SUMMARY.format("ingested"), SUMMARY.format("lineitem"))
-
-    def polars(output: Path) -> None:
-        pl.scan_csv(source, try_parse_dates=True).sink_delta(output)
-
-    def duckdb(output: Path) -> None:
-        bench.duck_files.execute(f"COPY (SELECT * FROM read_csv('{source}')) TO '{output}/rows.parquet'")
-
-    peers = [
-        bench.peer("ingest", "Polars to Delta", 2, lambda: bench.time_write(polars)),
-        bench.peer("ingest", "DuckDB to Parquet", 2, lambda: bench.time_write(duckdb)),
-    ]
+    peers = bench.writing_peers(
+        "ingest", 2, lambda: pl.scan_csv(source, try_parse_dates=True), f"FROM read_csv('{source}')"
+    )
     yield Result("ingest", timing, rss, peers)
 
 

@@ -12,7 +12,7 @@ import psycopg
 from psycopg import pq
 
 from lakebench import answers
-from lakebench.context import Bench
+from lakebench.context import Bench, uncached_url
 from lakebench.measure import Result, Timing, median_seconds
 from lakebench.server import Connection
 from lakebench.shared import SHARED
@@ -39,7 +39,7 @@ def run(bench: Bench) -> Iterator[Result]:
     with server, server.connect() as db:
         _create_tables(db)
     with server:
-        timing = _time(bench, server.url, statements)
+        timing = _time(bench, uncached_url(server), statements)
         rss = server.peak_rss()
 
     def postgres() -> Timing:

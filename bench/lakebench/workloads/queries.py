@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 import duckdb
 
@@ -13,7 +14,7 @@ from lakebench import answers
 from lakebench.context import Bench
 from lakebench.data import TPCH_TABLES
 from lakebench.measure import Peer, Result, Timing
-from lakebench.server import Connection
+from lakebench.server import Connection, Server
 
 Queries = dict[str, str]
 Engine = Connection | duckdb.DuckDBPyConnection
@@ -24,19 +25,23 @@ SHIP_MODES = ("AIR", "FOB", "MAIL", "RAIL", "REG AIR", "SHIP", "TRUCK")
 
 
 def dashboard(bench: Bench) -> Iterator[Result]:
-    rounds = [_read("dashboard.sql", **_slicers(run, bench.data.scale)) for run in range(bench.runs + 1)]
-    _, warm, rss = _time_lakewire(bench, rounds)
+    rounds = dashboard_rounds(bench, bench.runs + 1)
+    _, warm, rss = time_lakewire(bench, rounds)
     yield Result("dashboard", warm, rss, _warm_peers(bench, "dashboard", rounds, files_target=3))
 
 
 def tpch(bench: Bench) -> Iterator[Result]:
     queries = _read("tpch.sql", fraction=f"{0.0001 / bench.data.scale:.10f}")
     rounds = [queries] * (bench.runs + 1)
-    first, warm, rss = _time_lakewire(bench, rounds)
+    first, warm, rss = time_lakewire(bench, rounds)
     on_files, on_tables = _warm_peers(bench, "tpch", rounds, files_target=2)
     yield Result("tpch, warm", warm, rss, [on_files, on_tables])
     # A server has one first run, so this is one sample of each query. DuckDB decodes the files every time.
     yield Result("tpch, first run", first, rss, [Peer(on_files.name, on_files.timing, target=1)])
+
+
+def dashboard_rounds(bench: Bench, count: int) -> list[Queries]:
+    return [_read("dashboard.sql", **_slicers(run, bench.data.scale)) for run in range(count)]
 
 
 def _read(file: str, **values: object) -> Queries:
@@ -59,27 +64,36 @@ def _slicers(run: int, scale: float) -> dict[str, object]:
     }
 
 
-def _time_lakewire(bench: Bench, rounds: list[Queries]) -> tuple[Timing, Timing, int | None]:
+def time_lakewire(
+    bench: Bench, rounds: list[Queries], server: Server | None = None
+) -> tuple[Timing, Timing, int | None]:
+    """The first round, the others, and the peak memory."""
     bench.load(*TPCH_TABLES)
-    with bench.lakewire() as db:
-        first, warm, rows = _play(db, rounds)
-        rss = bench.server.peak_rss()
-    expected: dict[str, list[tuple[object, ...]]] = {}
+    with bench.lakewire(server) as db:
+        first, warm, rows = play(db, rounds)
+        rss = (server or bench.server).peak_rss()
     for name, query, actual in rows:
-        if query not in expected:
-            expected[query] = bench.duck_files.execute(query).fetchall()
-        answers.check(name, actual, expected[query])
+        answers.check(name, actual, bench.expected(query))
     return first, warm, rss
+
+
+def time_duckdb(
+    bench: Bench, kind: Literal["VIEW", "TABLE"], rounds: list[Queries], setup: str = ""
+) -> Timing:
+    # Closed at once, since at a large scale its tables would crowd Lakewire out of memory.
+    with bench.duck_with(kind) as db:
+        db.execute(setup)
+        return play(db, rounds)[1]
 
 
 def _warm_peers(bench: Bench, workload: str, rounds: list[Queries], files_target: float) -> list[Peer]:
     return [
-        bench.peer(workload, "DuckDB, files", files_target, lambda: _play(bench.duck_files, rounds)[1]),
-        bench.peer(workload, "DuckDB, own tables", 1, lambda: _play(bench.duck_tables, rounds)[1]),
+        bench.peer(workload, "DuckDB, files", files_target, lambda: time_duckdb(bench, "VIEW", rounds)),
+        bench.peer(workload, "DuckDB, own tables", 1, lambda: time_duckdb(bench, "TABLE", rounds)),
     ]
 
 
-def _play(
+def play(
     db: Engine, rounds: list[Queries]
 ) -> tuple[Timing, Timing, list[tuple[str, str, list[answers.Row]]]]:
     """Gives the times of the first round, the medians of the others, and each query's name, text and rows."""

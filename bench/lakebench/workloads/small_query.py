@@ -1,6 +1,7 @@
 """An aggregate over 25 rows, sent as text each time: the fixed cost of a query."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from psycopg import pq
 
@@ -14,16 +15,19 @@ QUERIES_PER_RUN = 200
 
 def run(bench: Bench) -> Iterator[Result]:
     bench.load("nation")
-    with bench.lakewire() as db:
-        bench.check("small query", db, QUERY)
-        timing = _time(bench, db)
-        rss = bench.server.peak_rss()
 
+    @cache
     def postgres() -> Timing:
         with bench.postgres_with("nation") as db:
             return _time(bench, db)
 
-    yield Result("small query", timing, rss, [bench.peer("small query", "PostgreSQL", 1 / 5, postgres)])
+    for workload, result_cache, target in [("small query", "off", 1 / 5), ("small query, cached", "on", 1)]:
+        with bench.lakewire() as db:
+            db.execute(f"SET lakewire.result_cache = {result_cache}")
+            timing = _time(bench, db)
+            rss = bench.server.peak_rss()
+            bench.check(workload, db, QUERY)
+        yield Result(workload, timing, rss, [bench.peer(workload, "PostgreSQL", target, postgres)])
 
 
 def _time(bench: Bench, db: Connection) -> Timing:

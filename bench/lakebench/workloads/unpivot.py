@@ -1,7 +1,6 @@
 """A Parquet file of 24 float columns, a million rows at scale 1, to a table with a row for each cell."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import polars as pl
 
@@ -22,15 +21,8 @@ def run(bench: Bench) -> Iterator[Result]:
         rss = bench.server.peak_rss()
         bench.check("unpivot", db, SUMMARY.format("unpivoted"), SUMMARY.format(f"({UNPIVOT.format(source)})"))
 
-    def polars(output: Path) -> None:
-        long = pl.scan_parquet(source).unpivot(HOURS, index="id", variable_name="slot", value_name="reading")
-        long.sink_delta(output)
+    def polars() -> pl.LazyFrame:
+        return pl.scan_parquet(source).unpivot(HOURS, index="id", variable_name="slot", value_name="reading")
 
-    def duckdb(output: Path) -> None:
-        bench.duck_files.execute(f"COPY ({UNPIVOT.format(source)}) TO '{output}/rows.parquet'")
-
-    peers = [
-        bench.peer("unpivot", "Polars to Delta", 2, lambda: bench.time_write(polars)),
-        bench.peer("unpivot", "DuckDB to Parquet", 2, lambda: bench.time_write(duckdb)),
-    ]
+    peers = bench.writing_peers("unpivot", 2, polars, UNPIVOT.format(source))
     yield Result("unpivot", timing, rss, peers)
