@@ -1,0 +1,1 @@
+"""The HTTP port: the console in headless Chromium, and the calls for programs."""
