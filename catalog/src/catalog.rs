@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::{Connection, Dataflow, Id, Object, ObjectChange, Relation, Schema};
+use crate::{Connection, Dataflow, Id, Object, ObjectChange, Relation, STATE_SCHEMA, Schema};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -34,6 +34,11 @@ impl Catalog {
 
     pub fn relations(&self) -> impl Iterator<Item = &Arc<Relation>> {
         self.relations.values().flat_map(|relations| relations.values())
+    }
+
+    /// Those that users know of.
+    pub fn named_relations(&self) -> impl Iterator<Item = &Arc<Relation>> {
+        self.relations().filter(|relation| relation.schema != STATE_SCHEMA)
     }
 
     pub fn relations_in<'a>(&'a self, schema: &str) -> impl Iterator<Item = &'a Arc<Relation>> + use<'a> {
@@ -65,6 +70,10 @@ impl Catalog {
 
     pub fn dataflow(&self, name: &str) -> Option<&Arc<Dataflow>> {
         self.dataflows.get(name)
+    }
+
+    pub fn dataflow_by_id(&self, id: Id) -> Option<&Arc<Dataflow>> {
+        if let Shared::Dataflow(dataflow) = self.objects.get(&id)? { Some(dataflow) } else { None }
     }
 
     pub fn connection(&self, name: &str) -> Option<&Arc<Connection>> {
@@ -185,7 +194,7 @@ impl Catalog {
             self.relations().flat_map(|relation| relation.references().into_iter().map(move |to| (relation.id, to)));
         let of_dataflows =
             self.dataflows().flat_map(|flow| flow.reads.iter().chain(&flow.writes).map(move |to| (flow.id, *to)));
-        let homeless = self.relations().filter(|relation| self.schema(&relation.schema).is_none());
+        let homeless = self.named_relations().filter(|relation| self.schema(&relation.schema).is_none());
         of_relations
             .chain(of_dataflows)
             .filter(|(_, to)| !self.objects.contains_key(to))

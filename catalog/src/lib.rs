@@ -5,17 +5,18 @@
 //! This crate knows nothing of Arrow, Delta or SQL: definitions are text.
 
 mod catalog;
+mod dataflow;
 mod history;
 mod journal;
 mod object;
 mod store;
 
 pub use catalog::Catalog;
-pub use history::{Refresh, StepRun};
+pub use dataflow::{Dataflow, Edge, Load, Node, Progress, Revisions, STATE_SCHEMA, Seen, Taken};
+pub use history::{Refresh, RejectedRow, StepRun};
 pub use journal::{Commit, LogEntry, ObjectChange};
 pub use object::{
-    Connection, Constraint, Dataflow, Id, Kind, Load, Object, Origin, Relation, Rule, Schema, Setting, Storage, Table,
-    View, ViewSource,
+    Connection, Constraint, Id, Kind, Object, Origin, Relation, Rule, Schema, Setting, Storage, Table, View, ViewSource,
 };
 pub use store::Store;
 

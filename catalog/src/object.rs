@@ -7,6 +7,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Dataflow;
+
 /// Stable and never reused. Ids start where PostgreSQL's user OIDs do, so that they can serve as OIDs.
 pub type Id = u32;
 
@@ -104,34 +106,6 @@ pub struct ViewSource {
     pub columns: Vec<(String, String)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Dataflow {
-    pub id: Id,
-    pub name: String,
-    pub definition: String,
-    pub search_path: Vec<String>,
-    pub materialized_view: bool,
-    pub reads: Vec<Id>,
-    pub writes: Vec<Id>,
-    /// By step.
-    #[serde(default)]
-    pub loads: BTreeMap<String, Load>,
-}
-
-/// The last time that a step wrote its table.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Load {
-    pub table: Id,
-    /// Digests of the step's SQL, of its parameters' values, and of the tables and files that it read.
-    pub definition: String,
-    pub arguments: String,
-    pub sources: String,
-    /// The table's columns that the step filled.
-    pub columns: Vec<String>,
-    /// A digest of the table as the step left it, if the step replaces it.
-    pub contents: Option<String>,
-}
-
 /// The credentials for the addresses that start with `url`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Connection {
@@ -220,13 +194,6 @@ impl Relation {
                 })
                 .collect(),
         }
-    }
-}
-
-impl Dataflow {
-    /// The statement that creates it.
-    pub fn statement(&self) -> String {
-        format!("CREATE OR REPLACE {}", self.definition)
     }
 }
 

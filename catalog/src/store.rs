@@ -10,7 +10,8 @@ use rusqlite::{Connection, OptionalExtension, Transaction};
 use crate::{Catalog, Error, Id, Result};
 
 /// Entry `n` takes the file from format `n` to `n + 1`. Entries are only ever added.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 
 pub struct Store {
     connection: Mutex<Connection>,
@@ -113,7 +114,7 @@ impl Store {
         Ok(result)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Connection> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Connection> {
         // A panic rolls its transaction back, so the connection is still sound.
         self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -9,6 +9,7 @@ mod encryption;
 mod link;
 mod password;
 mod print;
+mod progress;
 mod run;
 mod serve;
 

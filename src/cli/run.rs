@@ -13,6 +13,7 @@ use tokio::runtime::Handle;
 use super::args::{Format, RunArgs};
 use super::link::{Link, Reply};
 use super::print::{self, Printer};
+use super::progress::Progress;
 use super::{interruption, open_warehouse};
 use crate::error::{Error, Result, SqlState};
 use crate::{sql, wire};
@@ -103,7 +104,12 @@ async fn run_scripts(mut link: Link, scripts: &[Script], format: Format) -> Resu
 
 async fn run_statement(link: &mut Link, printer: &mut Printer, statement: &str, origin: &Origin) -> Result<()> {
     link.send(statement).await?;
+    let mut progress = Progress::default();
     while let Some(reply) = link.reply().await? {
+        if matches!(&reply, Reply::Notice { warning: false, report } if progress.show(&report.message)) {
+            continue;
+        }
+        progress = Progress::default();
         let printed = match reply {
             Reply::Columns(columns) => printer.columns(columns),
             Reply::Row(row) => printer.row(&row.values()?),

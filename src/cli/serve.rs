@@ -44,6 +44,7 @@ pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
         {
             let _on_query_runtime = queries.enter();
             warehouse.start_maintenance();
+            warehouse.start_schedules();
         }
         print::announce(&greeting(postgres_address, http_address, args.demo));
         tokio::join!(server.listen(postgres, tls), console::serve(http)).1

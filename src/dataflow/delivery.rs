@@ -10,29 +10,97 @@ use std::sync::Arc;
 
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::EmptyRecordBatchStream;
-use lakewire_catalog::Catalog;
+use lakewire_catalog::{Catalog, Load};
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as Turn, OwnedMutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use super::steps::within_step;
+use super::columns;
+use super::history::{self, Mode};
+use super::skipping::{Decision, Occasion, digest};
+use super::steps::{BoundStep, within_step};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::{Temporary, Transaction};
-use crate::query::{Engine, Query};
+use crate::query::{Engine, Query, names};
 use crate::source::postgres::{Endpoint, Writer};
-use crate::sql::{Method, TableName};
+use crate::sql::{Destination, Method, Name, TableName};
+use crate::tables::Tables;
 
 /// By dataflow. Of two refreshes at once only one can commit here, so the other must not commit elsewhere.
 static TURNS: Mutex<BTreeMap<String, Arc<Turn<()>>>> = Mutex::new(BTreeMap::new());
 
 pub struct Delivery {
-    pub(super) dataflow: String,
-    pub(super) step: String,
-    pub(super) endpoint: Arc<Endpoint>,
-    pub(super) table: TableName,
+    dataflow: String,
+    step: String,
+    endpoint: Arc<Endpoint>,
+    table: TableName,
     /// `None` only makes the table.
-    pub(super) method: Option<Method>,
-    pub(super) result: Query,
+    method: Option<Method>,
+    result: Query,
+}
+
+/// A step's table in another database.
+pub struct Elsewhere<'a> {
+    written: &'a Destination,
+    endpoint: Arc<Endpoint>,
+    pub name: String,
+    /// Not by the connection's identity: a script that drops it and makes it again must append nothing.
+    pub place: String,
+}
+
+impl<'a> Elsewhere<'a> {
+    pub fn find(catalog: &Catalog, written: &'a Destination, connection: &Name) -> Result<Self> {
+        let endpoint = Endpoint::find(catalog, connection)?;
+        let name = format!("{} at {}", written.table, endpoint.name);
+        Ok(Self { written, place: digest((endpoint.address(), written.table.to_string())), name, endpoint })
+    }
+
+    /// Notes in the step's report whether it runs. Gives the load to remember if it does not.
+    pub fn decide(&self, step: &mut BoundStep, occasion: Occasion, mut last: Option<Load>) -> Result<Option<Load>> {
+        names::check_distinct(step.result.column_names())?;
+        step.report.destination = Some(self.name.clone());
+        last.take_if(|last| last.contents.as_ref() != Some(&self.place));
+        let method = self.written.method;
+        let (mode, reason) = match step.inputs.decide(occasion, method, last.as_ref(), Some(&self.place)) {
+            Decision::Run(reason) => (Mode::Full, reason),
+            Decision::Advance => (Mode::Full, "its inputs changed"),
+            Decision::TakeNewFiles => (Mode::Incremental, "there are new files"),
+            Decision::Skip(_) if method == Method::Replace && occasion != Occasion::DeployWithNoData => {
+                (Mode::Full, "its table may have changed")
+            }
+            Decision::Skip(reason) => {
+                step.report.reason = reason.into();
+                return Ok(last);
+            }
+        };
+        step.inputs.check_no_file_changed()?;
+        if let Some(last) = last.filter(|_| !occasion.is_deploy()) {
+            columns::check_kept(&step.result, &last.columns, &self.name)?;
+        }
+        history::ran(&mut step.report, mode, reason, 0, 0);
+        Ok(None)
+    }
+
+    /// Keeps the step's rows for the commit.
+    pub async fn compute(&self, tables: &Tables<'_>, step: &mut BoundStep) -> Result<Load> {
+        step.report.rows_read = step.fill(tables).await? as i64;
+        step.report.rows_written = step.count(tables).await? as i64;
+        let filled = step.result.column_names().map(Into::into).collect();
+        Ok(step.inputs.record(self.endpoint.id, filled, Some(self.place.clone())))
+    }
+
+    /// RESET `empties` a table before the first of its steps appends to it.
+    pub fn delivery(self, dataflow: &str, step: &BoundStep, occasion: Occasion, empties: bool) -> Option<Delivery> {
+        let has_run = !history::is_skipped(&step.report);
+        (has_run || occasion == Occasion::DeployWithNoData).then(|| Delivery {
+            dataflow: dataflow.into(),
+            step: step.report.step.clone(),
+            endpoint: self.endpoint,
+            table: self.written.table.clone(),
+            method: has_run.then_some(if empties { Method::Replace } else { self.written.method }),
+            result: step.result.clone(),
+        })
+    }
 }
 
 /// Commits the deliveries and then the transaction, which began with the catalog `base`.

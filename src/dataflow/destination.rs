@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use lakewire_catalog::{Id, Origin, Relation};
+use lakewire_catalog::{Dataflow, Id, Origin, Relation};
 
 use super::columns;
 use super::skipping::digest;
@@ -60,19 +60,29 @@ impl<'a> Destination<'a> {
         }
     }
 
-    /// For a table that exists and is replaced, a digest of its rows and of all but the step's inputs that shapes them.
+    /// For a table that exists and is not appended to, a digest of its rows and of all but the step's inputs that shapes them.
     /// It has the client's time zone, which for an appended table must not count: another client would load it again.
     pub async fn contents(&self, tables: &Tables<'_>) -> Result<Option<String>> {
-        let Some(table) = self.existing.as_ref().filter(|_| self.replaces()) else { return Ok(None) };
+        let Some(table) = self.existing.as_ref().filter(|_| self.written.method != Method::Append) else {
+            return Ok(None);
+        };
         let rows = tables.target(table.id).await?.snapshot.fingerprint();
         let rule = |constraint: &sql::Constraint| match &constraint.rule {
             Rule::Check(check) => format!("{:?} {}", constraint.name, check.tree),
             _ => format!("{constraint:?}"),
         };
         let rules = self.written.constraints.iter().map(rule).collect_vec();
-        let origin = table.as_table().map(|table| &table.origin);
+        let check = |check: &sql::Expectation| (check.name.clone(), check.condition.tree.to_string(), check.drops);
+        let checks = self.written.expectations.iter().map(check).collect_vec();
+        let merge = self.written.merge.as_ref().map(|merge| {
+            let deletes = merge.delete_when.as_ref().map(|condition| condition.tree.to_string());
+            (&merge.keys, &merge.sequence, deletes, merge.keeps_history)
+        });
+        // Not the dataflow's name, which may change.
+        let origin = table.as_table().and_then(|table| table.origin.as_ref());
+        let origin = origin.map(|origin| (origin.dataflow.is_some(), origin.replaces));
         let zone = tables.environment.semantics.zone.to_string();
-        Ok(Some(digest((rows, rules, &self.written.partition_by, origin, zone))))
+        Ok(Some(digest((rows, rules, checks, merge, &self.written.partition_by, origin, zone))))
     }
 
     /// Creates the table, empties it for REPLACE, or gives it the columns that `result` needs.
@@ -108,9 +118,24 @@ impl<'a> Destination<'a> {
         }
         if is_deploy {
             self.deploy_constraints(tables, id, is_ours).await?;
-            tables.check_dependents(id, false).await?;
         }
         Ok(id)
+    }
+
+    /// For RESET. A replaced table is left to its step.
+    pub async fn empty(&self, tables: &mut Tables<'_>) -> Result<()> {
+        let Some(table) = self.existing.as_ref().filter(|_| !self.replaces()) else { return Ok(()) };
+        let is_shared = |other: &&Arc<Dataflow>| other.name != self.dataflow && other.writes.contains(&table.id);
+        if let Some(other) = tables.catalog().dataflows().find(is_shared) {
+            return Err(Error::new(
+                SqlState::OBJECT_IN_USE,
+                format!("RESET cannot empty table \"{}\"", self.qualified()),
+            )
+            .detail(format!("It also holds the rows of dataflow \"{}\", which would not load them again.", other.name))
+            .hint("Drop that dataflow first, and create it again afterwards."));
+        }
+        tables.drop_marks(table.id);
+        tables.empty(&tables.target(table.id).await?, "TRUNCATE").await
     }
 
     fn definition(&self, columns: Vec<NewColumn>, before: Option<&Target>) -> Result<Definition> {

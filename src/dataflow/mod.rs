@@ -1,37 +1,56 @@
 //! Dataflows: saved steps of SQL that a refresh turns into tables.
 //!
-//! A refresh stages every table and the dataflow's own progress in the caller's transaction, so they are
-//! published together or not at all. Rows for other databases wait in a `delivery` until then.
+//! A `refresh` binds the `steps`, and for each one `skipping` decides what is to be done and `load` does it, in full or
+//! through `incremental`. Every table and the dataflow's own progress are staged in the caller's transaction, so they
+//! are published together or not at all. Rows for other databases wait in a `delivery` until then.
 
+mod alter;
+mod checks;
 mod columns;
-mod cycles;
 mod delivery;
 mod destination;
+mod graph;
 mod history;
+mod incremental;
+mod lineage;
+mod load;
+mod merge;
+mod notify;
+mod plans;
 mod refresh;
 mod skipping;
+mod state;
 mod steps;
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use lakewire_catalog::Dataflow;
+use lakewire_catalog::{Catalog, Dataflow};
 use sqlparser::ast::Expr;
+use tokio_util::task::AbortOnDropHandle;
 
+pub use self::alter::alter;
 pub use self::delivery::{Delivery, commit};
-pub use self::history::Run;
-use self::refresh::Refresh;
+pub use self::history::{Attempt, Run};
+use self::notify::Notifier;
+use self::refresh::{Outcome, Refresh};
 use self::skipping::{Arguments, Occasion};
 use crate::error::{Error, Result, SqlState};
 use crate::query::{Environment, Parameters, names};
-use crate::sql::{self, CreateDataflow, Existing, Name, ObjectKind, Statement};
+use crate::sql::{self, CreateDataflow, Existing, Name, ObjectKind};
 use crate::tables::{Tables, relation_exists};
+
+/// One dataflow, and what is asked of it.
+struct Request<'a> {
+    dataflow: Arc<Dataflow>,
+    definition: Box<CreateDataflow>,
+    arguments: &'a [(Name, Expr)],
+    occasion: Occasion,
+}
 
 /// Checks, saves and refreshes a dataflow. Gives no run if it exists and is to be kept.
 pub async fn create(tables: &mut Tables<'_>, create: &CreateDataflow) -> Result<Option<Run>> {
     let mut name = create.name.name.text.clone();
-    let mut taken = Error::new(SqlState::DUPLICATE_OBJECT, format!("dataflow \"{name}\" already exists"));
-    let mut is_taken = false;
+    let (mut taken, mut is_taken) = (already_exists(&name), false);
     if create.materialized_view {
         let (schema, table) = tables.place(&create.name, false)?;
         if let (Some(table), Existing::Replace) = (&table, create.existing) {
@@ -44,102 +63,158 @@ pub async fn create(tables: &mut Tables<'_>, create: &CreateDataflow) -> Result<
     if (is_taken || previous.is_some()) && create.existing != Existing::Replace {
         return tables.skip_if(create.existing == Existing::Keep, taken).map(|()| None);
     }
-    let dataflow = Dataflow {
-        id: previous.as_ref().map_or_else(|| tables.transaction.new_id(), |previous| previous.id),
+    Notifier::of(&create.policy, tables.catalog()).iter().try_for_each(Notifier::check)?;
+    let previous = previous
+        .map_or_else(|| Dataflow { id: tables.transaction.new_id(), ..Dataflow::default() }, Arc::unwrap_or_clone);
+    let schedule = create.schedule.as_ref().map(|schedule| schedule.text.clone());
+    let dataflow = Arc::new(Dataflow {
         name,
-        definition: create.definition.clone(),
+        definition: create.text.whole(),
         search_path: tables.environment.search_path.to_vec(),
         materialized_view: create.materialized_view,
-        reads: Vec::new(),
-        writes: previous.as_ref().map_or_else(Vec::new, |previous| previous.writes.clone()),
-        loads: previous.map_or_else(BTreeMap::new, |previous| previous.loads.clone()),
-    };
+        scheduled_at_us: if schedule == previous.schedule {
+            previous.scheduled_at_us
+        } else {
+            tables.environment.semantics.now_us
+        },
+        schedule,
+        ..previous
+    });
     let occasion = if create.with_data { Occasion::Deploy } else { Occasion::DeployWithNoData };
-    run(tables, &dataflow, create, &[], occasion).await.map(Some)
+    let request = Request { dataflow, definition: Box::new(create.clone()), arguments: &[], occasion };
+    request.run(tables, "create", &Attempt::new("create", true)).await.map(Some)
 }
 
-pub async fn refresh(tables: &mut Tables<'_>, refresh: &sql::Refresh) -> Result<Run> {
-    let (dataflow, definition) = saved(tables, refresh)?;
-    let occasion = if refresh.full { Occasion::Full } else { Occasion::Routine };
-    run(tables, &dataflow, &definition, &refresh.arguments, occasion).await
+/// Gives a run for the dataflow and, with CASCADE, one for each that is downstream.
+pub async fn refresh(tables: &mut Tables<'_>, refresh: &sql::Refresh, attempt: &Arc<Attempt>) -> Result<Vec<Run>> {
+    let mut runs: Vec<Run> = Vec::new();
+    for request in requests(tables, refresh)? {
+        match request.run(tables, if runs.is_empty() { attempt.trigger } else { "cascade" }, attempt).await {
+            Ok(run) => runs.push(run),
+            Err(error) if runs.is_empty() => return Err(error),
+            Err(error) => {
+                let error = error.within(format!("dataflow \"{}\"", request.dataflow.name));
+                runs.iter_mut().for_each(|run| run.finish(Err(&error)));
+                return Err(error);
+            }
+        }
+    }
+    Ok(runs)
+}
+
+/// What a refresh would do. To `analyze` it is to do it, in a transaction that is then dropped.
+pub async fn explain(tables: &Tables<'_>, refresh: &sql::Refresh, analyze: bool) -> Result<Outcome> {
+    if refresh.cascade && !analyze {
+        return Err(
+            Error::unsupported("EXPLAIN of a refresh with CASCADE").hint("Use EXPLAIN ANALYZE, which commits nothing.")
+        );
+    }
+    let (mut transaction, mut all) = (tables.transaction.clone(), Outcome::default());
+    let mut trial = Tables { environment: tables.environment, transaction: &mut transaction };
+    for request in requests(tables, refresh)? {
+        let mut outcome = Outcome::default();
+        let environment = request.environment(&trial)?;
+        request.pass(&mut trial, &environment, !analyze, &mut outcome).await?;
+        all.steps.append(&mut outcome.steps);
+        all.updates.append(&mut outcome.updates);
+    }
+    Ok(all)
 }
 
 /// Binds only the arguments, so that describing the statement finds the types of its parameters.
 pub fn describe_refresh(tables: &Tables<'_>, refresh: &sql::Refresh) -> Result<()> {
-    parameters(tables, &saved(tables, refresh)?.1, &refresh.arguments).map(drop)
+    requests(tables, refresh)?.iter().try_for_each(|request| request.environment(tables).map(drop))
 }
 
-fn saved(tables: &Tables<'_>, refresh: &sql::Refresh) -> Result<(Arc<Dataflow>, Box<CreateDataflow>)> {
+/// The dataflows that the statement refreshes, in order.
+pub fn refreshed(catalog: &Catalog, search_path: &[String], refresh: &sql::Refresh) -> Result<Vec<Arc<Dataflow>>> {
     let mut name = refresh.name.name.clone();
     if refresh.materialized_view {
-        let view = names::relation(tables.catalog(), &tables.environment.search_path, &refresh.name)?;
-        tables.check_kind(&view, ObjectKind::MaterializedView)?;
-        name = Name::exact(view.qualified());
+        name = Name::exact(names::relation(catalog, search_path, &refresh.name)?.qualified());
     }
-    let dataflow = tables.dataflow(&name)?;
-    match sql::parse(&dataflow.statement())?.pop() {
-        Some(Statement::CreateDataflow(definition)) => Ok((dataflow, definition)),
-        _ => Err(Error::internal(format!("the definition of dataflow \"{name}\" is damaged"))),
-    }
+    let first = names::dataflow(catalog, &name)?;
+    let others = if refresh.cascade { graph::downstream(catalog, &first) } else { Vec::new() };
+    Ok([vec![first], others].concat())
 }
 
-async fn run(
-    tables: &mut Tables<'_>,
-    dataflow: &Dataflow,
-    definition: &CreateDataflow,
-    arguments: &[(Name, Expr)],
-    occasion: Occasion,
-) -> Result<Run> {
-    let values = parameters(tables, definition, arguments)?;
-    let arguments = Arguments { declared: &definition.parameters, values: &values };
-    let environment = Environment {
-        search_path: dataflow.search_path.as_slice().into(),
-        parameters: Arc::new(Parameters::Named(values.clone())),
-        ..tables.environment.clone()
+fn requests<'a>(tables: &Tables<'_>, refresh: &'a sql::Refresh) -> Result<Vec<Request<'a>>> {
+    let (catalog, search_path) = (tables.catalog(), &tables.environment.search_path);
+    if refresh.materialized_view {
+        tables.check_kind(&*names::relation(catalog, search_path, &refresh.name)?, ObjectKind::MaterializedView)?;
+    }
+    let request = |(place, dataflow): (usize, Arc<Dataflow>)| {
+        let (arguments, occasion) = match place {
+            0 if refresh.reset => (refresh.arguments.as_slice(), Occasion::Reset),
+            0 if refresh.full => (refresh.arguments.as_slice(), Occasion::Full),
+            0 => (refresh.arguments.as_slice(), Occasion::Routine),
+            _ => (&[][..], Occasion::Routine),
+        };
+        Ok(Request { definition: sql::parse_dataflow(&dataflow)?, dataflow, arguments, occasion })
     };
-    let trigger = if occasion.is_deploy() { "create" } else { "manual" };
-    let mut run = Run::start(environment.engine.lake.clone(), &dataflow.name, trigger)?;
-    loop {
-        let mut transaction = tables.transaction.clone();
-        let staged = Tables { environment: &environment, transaction: &mut transaction };
-        let mut refresh = Refresh::new(staged, dataflow, arguments, occasion);
-        let outcome = refresh.run(&definition.steps).await.map_err(|error| environment.doubt(error));
-        (run.steps, run.deliveries) = refresh.finish();
-        match outcome {
-            Ok(()) => {
-                *tables.transaction = transaction;
-                return Ok(run);
-            }
-            Err(error) if error.report().replan => {}
-            Err(error) => {
-                run.finish(Err(&error));
-                return Err(error);
+    refreshed(catalog, search_path, refresh)?.into_iter().enumerate().map(request).collect()
+}
+
+impl Request<'_> {
+    fn environment(&self, tables: &Tables<'_>) -> Result<Environment> {
+        let values = tables.binder().parameter_values(&self.definition, self.arguments)?;
+        Ok(Environment {
+            search_path: self.dataflow.search_path.as_slice().into(),
+            parameters: Arc::new(Parameters::Named(values)),
+            cancel: tables.environment.cancel.child_token(),
+            ..tables.environment.clone()
+        })
+    }
+
+    /// A pass that the history knows of, within the dataflow's time.
+    async fn run(&self, tables: &mut Tables<'_>, trigger: &str, attempt: &Arc<Attempt>) -> Result<Run> {
+        let (environment, policy) = (self.environment(tables)?, &self.definition.policy);
+        let mut run = Run::start(&environment, &self.dataflow, trigger, attempt)?;
+        run.notifier = Notifier::of(policy, tables.catalog()).filter(|_| !self.occasion.is_deploy());
+        let _timer = policy.timeout.map(|timeout| {
+            let cancel = environment.cancel.clone();
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                tokio::time::sleep(timeout).await;
+                cancel.cancel();
+            }))
+        });
+        let Err(mut error) = self.pass(tables, &environment, false, &mut run.outcome).await else { return Ok(run) };
+        run.timed_out = environment.cancel.is_cancelled() && !tables.environment.cancel.is_cancelled();
+        if let Some(timeout) = policy.timeout.filter(|_| run.timed_out).map(humantime::format_duration) {
+            let message =
+                format!("the refresh of dataflow \"{}\" ran past its timeout of {timeout}", self.dataflow.name);
+            error = Error::new(SqlState::QUERY_CANCELED, message);
+        }
+        run.finish(Err(&error));
+        Err(error)
+    }
+
+    /// Tries again for as long as types that were only guessed turn out wrong.
+    async fn pass(
+        &self,
+        tables: &mut Tables<'_>,
+        environment: &Environment,
+        only_foresees: bool,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let Parameters::Named(values) = &*environment.parameters else {
+            return Err(Error::internal("expected named parameters"));
+        };
+        let arguments = Arguments { declared: &self.definition.parameters, values };
+        loop {
+            let mut transaction = tables.transaction.clone();
+            let staged = Tables { environment, transaction: &mut transaction };
+            let mut refresh = Refresh::new(staged, &self.dataflow, &self.definition.steps, arguments, self.occasion);
+            refresh.only_foresees = only_foresees;
+            let passed = environment.cancelable(Box::pin(refresh.run())).await;
+            *outcome = refresh.finish();
+            match passed.map_err(|error| environment.doubt(error)) {
+                Err(error) if error.report().replan => {}
+                passed => return passed.map(|()| *tables.transaction = transaction),
             }
         }
     }
 }
 
-fn parameters(
-    tables: &Tables<'_>,
-    definition: &CreateDataflow,
-    arguments: &[(Name, Expr)],
-) -> Result<HashMap<String, datafusion::common::ScalarValue>> {
-    let declared = || definition.parameters.iter().map(|parameter| parameter.name.text.as_str());
-    let mut exprs: Vec<&Expr> = definition.parameters.iter().map(|parameter| &parameter.default).collect();
-    for (name, value) in arguments {
-        let index = names::position("parameter", name, declared())?.ok_or_else(|| {
-            let message = format!("dataflow \"{}\" has no parameter \"{name}\"", definition.name);
-            names::suggest(Error::new(SqlState::UNDEFINED_PARAMETER, message), &name.text, declared())
-        })?;
-        exprs[index] = value;
-    }
-    let mut binder = tables.binder();
-    let value = |(parameter, expr): (&sql::Parameter, &Expr)| {
-        let value = binder.evaluate(expr, Some(&parameter.declared.data_type));
-        Ok((
-            parameter.name.text.clone(),
-            value.map_err(|error| error.within(format!("parameter \"{}\"", parameter.name)))?,
-        ))
-    };
-    definition.parameters.iter().zip(exprs).map(value).collect()
+fn already_exists(dataflow: &str) -> Error {
+    Error::new(SqlState::DUPLICATE_OBJECT, format!("dataflow \"{dataflow}\" already exists"))
 }

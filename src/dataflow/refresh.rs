@@ -1,229 +1,326 @@
-//! One pass over a dataflow: binds its steps in order, loads the tables that need it, and saves what it did.
+//! One pass over a dataflow: binds its steps in order, loads their tables, and saves what it did.
+//!
+//! Each table is loaded by a task of its own. A step waits only for the tasks whose tables it may read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Instant;
 
 use itertools::Itertools;
-use lakewire_catalog::{Dataflow, Id, Load, StepRun};
+use lakewire_catalog::{Dataflow, Edge, Id, Load, Node, RejectedRow, StepRun, Taken};
+use tokio::task::JoinSet;
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, Elsewhere};
 use super::destination::Destination;
-use super::skipping::{Arguments, Decision, Inputs, Occasion, digest};
-use super::steps::{BoundStep, Steps, readers, within_step};
-use super::{columns, cycles, history};
+use super::history::{self, Mode};
+use super::load::Job;
+use super::skipping::{Arguments, Inputs, Occasion, OwnTables};
+use super::steps::{BoundStep, Steps, named_relations, readers, within_step};
+use super::{graph, lineage};
 use crate::error::{Error, Result, SqlState};
-use crate::query::names;
-use crate::source::postgres::Endpoint;
-use crate::sql::{self, Method, Name, Step};
+use crate::lake::Transaction;
+use crate::query::Feed;
+use crate::sql::{self, Method, Name, Rule, Step};
 use crate::tables::Tables;
+
+const TABLES_AT_ONCE: usize = 4;
 
 pub struct Refresh<'a> {
     tables: Tables<'a>,
     before: &'a Dataflow,
+    definition: &'a [Step],
     arguments: Arguments<'a>,
     occasion: Occasion,
+    /// It then reads and writes no row.
+    pub only_foresees: bool,
     steps: Steps,
+    own: OwnTables,
     reads: BTreeSet<Id>,
-    /// The destinations so far. Those in `replaced` have the inputs of the step that replaces them.
-    writes: Vec<Id>,
-    replaced: BTreeMap<Id, Inputs>,
+    /// By the place of the step, as is `lineage`.
+    writes: BTreeMap<usize, Id>,
+    lineage: BTreeMap<usize, Vec<Edge>>,
     loads: BTreeMap<String, Load>,
+    taken: BTreeMap<String, Arc<Taken>>,
     /// The destinations in other databases so far, by a digest of where they are.
     elsewhere: BTreeMap<String, Method>,
-    deliveries: Vec<Delivery>,
+    running: JoinSet<Done>,
+    /// The places of the steps in `running`.
+    in_flight: BTreeSet<usize>,
+    finished: usize,
+    outcome: Outcome,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub steps: Vec<StepRun>,
+    pub rejected: Vec<RejectedRow>,
+    pub deliveries: Vec<Delivery>,
+    /// A digest for each step whose sources others have changed.
+    pub updates: Vec<String>,
+}
+
+struct Done {
+    index: usize,
+    job: Job,
+    start: Transaction,
+    branch: Transaction,
+    loaded: Result<(Id, Option<Mode>)>,
 }
 
 impl<'a> Refresh<'a> {
-    pub fn new(tables: Tables<'a>, before: &'a Dataflow, arguments: Arguments<'a>, occasion: Occasion) -> Self {
-        let (steps, reads, writes, replaced, loads, elsewhere, deliveries) = Default::default();
-        Self { tables, before, arguments, occasion, steps, reads, writes, replaced, loads, elsewhere, deliveries }
-    }
-
-    pub async fn run(&mut self, steps: &[Step]) -> Result<()> {
-        for (index, step) in steps.iter().enumerate() {
-            self.step(step, &steps[index + 1..]).await?;
+    pub fn new(
+        tables: Tables<'a>,
+        before: &'a Dataflow,
+        definition: &'a [Step],
+        arguments: Arguments<'a>,
+        occasion: Occasion,
+    ) -> Self {
+        let (steps, own, reads, writes, lineage, loads, elsewhere, running, in_flight, outcome) = Default::default();
+        let is_kept =
+            |step: &String| occasion != Occasion::Reset && definition.iter().any(|other| other.name.text == *step);
+        let taken = before.taken.clone().into_iter().filter(|(step, _)| is_kept(step)).collect();
+        let (only_foresees, finished) = (false, 0);
+        Self {
+            tables,
+            before,
+            definition,
+            arguments,
+            occasion,
+            only_foresees,
+            steps,
+            own,
+            reads,
+            writes,
+            lineage,
+            loads,
+            taken,
+            elsewhere,
+            running,
+            in_flight,
+            finished,
+            outcome,
         }
-        self.save()
     }
 
-    pub fn finish(self) -> (Vec<StepRun>, Vec<Delivery>) {
-        (self.steps.into_report(), self.deliveries)
+    pub async fn run(&mut self) -> Result<()> {
+        for (step, written) in self.definition.iter().filter_map(|step| Some((step, local_table(step)?))) {
+            let named = |error| within_step(error, &step.name.text, &[]);
+            let destination = Destination::find(&self.tables, written, &self.before.name).map_err(named)?;
+            self.own.all.extend(destination.existing.iter().map(|table| table.id));
+            if self.occasion == Occasion::Reset && !self.only_foresees {
+                destination.empty(&mut self.tables).await.map_err(named)?;
+            }
+        }
+        for index in 0..self.definition.len() {
+            while self.must_wait(index) {
+                self.take_over_next().await?;
+            }
+            self.step(index).await?;
+        }
+        while !self.in_flight.is_empty() {
+            self.take_over_next().await?;
+        }
+        if self.only_foresees { Ok(()) } else { self.save().await }
     }
 
-    async fn step(&mut self, step: &Step, later: &[Step]) -> Result<()> {
-        let (started, readers) = (Instant::now(), readers(step, later));
+    pub fn finish(self) -> Outcome {
+        Outcome { steps: self.steps.into_report(), ..self.outcome }
+    }
+
+    /// It goes by names, since the step cannot be bound before the tables that it reads are written.
+    fn must_wait(&self, index: usize) -> bool {
+        if self.in_flight.is_empty() || self.in_flight.len() >= TABLES_AT_ONCE {
+            return !self.in_flight.is_empty();
+        }
+        let step = &self.definition[index];
+        // A foreign key names another table, and a key's name is unique among all.
+        let concerns_others = |constraint: &sql::Constraint| match constraint.rule {
+            Rule::Check(_) => false,
+            Rule::ForeignKey { .. } => true,
+            _ => constraint.name.is_some(),
+        };
+        let mut names = named_relations(step);
+        for name in &names {
+            if self.tables.find(name).ok().flatten().is_some_and(|relation| relation.as_view().is_some()) {
+                return true;
+            }
+        }
+        if let Some(written) = local_table(step) {
+            names.push(written.table.clone());
+            if written.constraints.iter().any(concerns_others) {
+                return true;
+            }
+        }
+        let is_named =
+            |other: &Name| names.iter().any(|name| name.name.text.to_lowercase() == other.text.to_lowercase());
+        let mut earlier = self.in_flight.iter().map(|&index| &self.definition[index]);
+        earlier
+            .any(|step| is_named(&step.name) || local_table(step).is_some_and(|written| is_named(&written.table.name)))
+    }
+
+    async fn step(&mut self, index: usize) -> Result<()> {
+        let (step, later) = (&self.definition[index], &self.definition[index + 1..]);
         let named = |error: Error| within_step(error, &step.name.text, &[]);
-        let mut bound = self.bind(step, later).map_err(named)?;
-        if let Some(written @ sql::Destination { connection: Some(connection), .. }) = &step.destination {
-            self.deliver(written, connection, &mut bound).await?;
-            bound.report.duration_us = history::micros(started);
-        } else if let Some(written) = &step.destination {
-            let (table, decision) = self.prepare(written, &mut bound).await.map_err(named)?;
-            match decision {
-                Decision::Run(reason) => self.load(written, table, &mut bound, reason, readers > 0).await?,
-                Decision::Skip(reason) => self.skip(written, table, &mut bound, reason).await.map_err(named)?,
-            }
-            bound.report.duration_us = history::micros(started);
-            self.writes.push(table);
-            if written.method == Method::Replace {
-                self.replaced.insert(table, bound.inputs.clone());
-            }
+        // Not `self.taken`, which has the files of this refresh.
+        let taken = self.before.taken.get(&step.name.text).filter(|_| self.occasion != Occasion::Reset);
+        let inputs = |reads: &_, steps: &[&_]| Inputs::new(step, self.arguments, reads, steps, &self.own);
+        let (bound, reads) =
+            self.steps.bind(&self.tables, step, later, taken.cloned().unwrap_or_default(), inputs).map_err(named)?;
+        self.reads.extend(reads.relations);
+        let Some(written) = &step.destination else { return self.put(index, bound) };
+
+        let load = self.before.loads.get(&step.name.text).filter(|_| self.occasion != Occasion::Reset).cloned();
+        self.outcome.updates.extend(bound.inputs.update_since(load.as_ref()));
+        if let Some(connection) = &written.connection {
+            return self.deliver(index, written, connection, bound, load).await;
         }
-        if readers > 1 {
-            bound.share(&self.tables)?;
+        let destination = Destination::find(&self.tables, written, &self.before.name).map_err(named)?;
+        let earlier =
+            self.writes.iter().find(|(_, id)| destination.existing.as_ref().is_some_and(|table| table.id == **id));
+        let earlier =
+            earlier.and_then(|(&index, _)| local_table(&self.definition[index])).map(|written| written.method);
+        check_method(&destination.qualified(), written.method, earlier, &bound.inputs).map_err(named)?;
+
+        self.steps.put(index, bound.clone());
+        let mut job = Job {
+            dataflow: self.before.name.clone(),
+            written: written.clone(),
+            occasion: self.occasion,
+            needs: self.steps.needs(&bound),
+            step: bound,
+            is_read_later: readers(step, later) > 0,
+            load,
+            rejected: Vec::new(),
+            lineage: Vec::new(),
+        };
+        if self.only_foresees {
+            let is_rewritten =
+                |feed: &Feed| matches!(feed, Feed::Table(id, ..) if self.own.foreseen.get(id) == Some(&true));
+            let follows_full = job.step.feeds.iter().any(|input| is_rewritten(&input.feed));
+            let (table, mode) = job.foresee(&mut self.tables, follows_full).await.map_err(named)?;
+            self.own.foreseen.extend(mode.map(|mode| (table, mode == Mode::Full && written.method == Method::Replace)));
+            return self.note_loaded(index, job, table, mode);
         }
-        self.steps.push(bound);
+        let (environment, start) = (self.tables.environment.clone(), self.tables.transaction.clone());
+        self.in_flight.insert(index);
+        self.running.spawn(async move {
+            let mut branch = start.clone();
+            let loaded = Box::pin(job.run(&mut Tables { environment: &environment, transaction: &mut branch })).await;
+            Done { index, job, start, branch, loaded }
+        });
         Ok(())
     }
 
-    fn bind(&mut self, step: &Step, later: &[Step]) -> Result<BoundStep> {
-        let (bound, reads) = self.steps.bind(&self.tables, step, later, |reads, steps| {
-            Inputs::new(step, self.arguments, reads, steps, &self.replaced)
-        })?;
-        self.reads.extend(reads.relations);
-        Ok(bound)
-    }
-
-    /// Decides whether the step runs, and makes its table ready for that.
-    async fn prepare(&mut self, written: &sql::Destination, step: &mut BoundStep) -> Result<(Id, Decision)> {
-        let before = self.before;
-        let destination = Destination::find(&self.tables, written, &before.name)?;
-        self.check_method(&destination, &step.inputs)?;
-        step.report.destination = Some(destination.qualified());
-
-        let existing = destination.existing.as_ref().map(|table| table.id);
-        let last = before.loads.get(&step.report.step).filter(|last| Some(last.table) == existing);
-        let contents = destination.contents(&self.tables).await?;
-        let decision = step.inputs.decide(self.occasion, written.method, last, contents.as_deref());
-
-        let is_up_to_date = matches!(decision, Decision::Skip(_)) && self.occasion != Occasion::DeployWithNoData;
-        // A deploy may bring other constraints or partitions, which only a replaced table's `contents` would show.
-        let is_redeployed = self.occasion.is_deploy() && written.method == Method::Append;
-        if let Some(table) = existing.filter(|_| is_up_to_date && !is_redeployed) {
-            return Ok((table, decision));
+    async fn take_over_next(&mut self) -> Result<()> {
+        let done = self.running.join_next().await.ok_or_else(|| Error::internal("no step is running"))??;
+        let Done { index, job, start, branch, loaded } = done;
+        self.in_flight.remove(&index);
+        match loaded {
+            Ok((table, mode)) => {
+                self.tables.transaction.absorb(&start, &branch);
+                self.note_loaded(index, job, table, mode)
+            }
+            Err(error) => {
+                self.steps.put(index, job.step);
+                Err(error)
+            }
         }
-        let required = last.filter(|_| !is_up_to_date).map(|last| last.columns.as_slice()).unwrap_or_default();
-        let table = destination.prepare(&mut self.tables, &step.result, required, self.occasion.is_deploy()).await?;
-        Ok((table, decision))
     }
 
-    fn check_method(&self, destination: &Destination<'_>, inputs: &Inputs) -> Result<()> {
-        let earlier = destination.existing.as_ref().filter(|table| self.writes.contains(&table.id));
-        let earlier =
-            earlier.map(|table| if self.replaced.contains_key(&table.id) { Method::Replace } else { Method::Append });
-        check_method(&destination.qualified(), destination.written.method, earlier, inputs)
+    fn note_loaded(&mut self, index: usize, job: Job, table: Id, mode: Option<Mode>) -> Result<()> {
+        self.writes.insert(index, table);
+        self.own.all.insert(table);
+        if job.written.method == Method::Replace {
+            self.own.replaced.insert(table, job.step.inputs.clone());
+        }
+        self.lineage.insert(index, job.lineage);
+        self.outcome.rejected.extend(job.rejected);
+        mode.into_iter().for_each(|mode| self.steps.note_ran(&job.needs, mode));
+        self.note_finished(index, job.step, job.load)
     }
 
-    async fn load(
+    async fn deliver(
         &mut self,
+        index: usize,
         written: &sql::Destination,
-        table: Id,
-        step: &mut BoundStep,
-        reason: &str,
-        is_read_later: bool,
+        connection: &Name,
+        mut step: BoundStep,
+        last: Option<Load>,
     ) -> Result<()> {
-        let name = step.report.step.clone();
-        let target = self.tables.target(table).await?;
-        let columns = columns::matching(&step.result, &target).map_err(|error| within_step(error, &name, &[]))?;
-        let inlined = self.steps.compute_for(step).await?;
-        // A user's table may round what is appended to it, and later steps must not see that.
-        if is_read_later && written.method == Method::Append && !columns::hold_exactly(&step.result, &target, &columns)
-        {
+        let (started, name) = (Instant::now(), step.report.step.clone());
+        let named = |error: Error| within_step(error, &name, &[]);
+        let table = Elsewhere::find(self.tables.catalog(), written, connection).map_err(named)?;
+        let earlier = self.elsewhere.insert(table.place.clone(), written.method);
+        check_method(&table.name, written.method, earlier, &step.inputs).map_err(named)?;
+        let node = Node::Database(table.name.clone());
+        self.lineage.insert(index, lineage::edges(&step.result, &step.origins, &node)?);
+
+        let mut load = table.decide(&mut step, self.occasion, last).map_err(named)?;
+        if !history::is_skipped(&step.report) {
+            let mut needs = self.steps.needs(&step);
+            if !self.only_foresees {
+                needs.fill().await?;
+                let computed = table.compute(&self.tables, &mut step).await;
+                load = Some(computed.map_err(|error| within_step(error, &name, &needs.inlined))?);
+            }
+            self.steps.note_ran(&needs, Mode::Full);
+        }
+        let empties = self.occasion == Occasion::Reset && earlier.is_none();
+        self.outcome.deliveries.extend(table.delivery(&self.before.name, &step, self.occasion, empties));
+        step.report.duration_us = history::micros(started);
+        self.note_finished(index, step, load)
+    }
+
+    fn note_finished(&mut self, index: usize, step: BoundStep, load: Option<Load>) -> Result<()> {
+        let report = &step.report;
+        self.loads.extend(load.map(|load| (report.step.clone(), load)));
+        for (reader, arrivals) in step.inputs.arrivals.iter().filter(|_| !history::is_skipped(report)) {
+            let taken = Arc::make_mut(self.taken.entry(reader.clone()).or_default());
+            taken.files.extend(arrivals.files.clone());
+            taken.columns.insert(arrivals.reader.clone(), arrivals.columns.clone());
+        }
+        self.finished += 1;
+        if !self.only_foresees {
+            let all = self.definition.iter().filter(|step| step.destination.is_some()).count();
+            let is_local = local_table(&self.definition[index]).is_some();
+            self.tables.notify(format!("[{}/{all}] {}", self.finished, history::notice(report, is_local)));
+        }
+        self.put(index, step)
+    }
+
+    fn put(&mut self, index: usize, mut step: BoundStep) -> Result<()> {
+        if readers(&self.definition[index], &self.definition[index + 1..]) > 1 {
             step.share(&self.tables)?;
         }
-        let loaded = self.tables.load(&target, &step.result, &columns).await;
-        let loaded = loaded.map_err(|error| within_step(error, &name, &inlined))?;
-        history::ran(&mut step.report, reason, loaded.rows_read, loaded.rows_written);
-        let (rows, destination) = (loaded.rows_written, target.relation.qualified());
-        self.tables.notify(format!("step \"{name}\" wrote {rows} rows to {destination}"));
-
-        let destination = Destination::find(&self.tables, written, &self.before.name)?;
-        let contents = destination.contents(&self.tables).await?;
-        let filled = columns.iter().map(|&index| target.columns()[index].name.clone()).collect();
-        self.loads.insert(name, step.inputs.record(table, filled, contents));
-        step.read_from(&self.tables, loaded.files, &columns)
-    }
-
-    async fn skip(&mut self, written: &sql::Destination, table: Id, step: &mut BoundStep, reason: &str) -> Result<()> {
-        step.report.reason = reason.into();
-        let replaces = written.method == Method::Replace;
-        let is_emptied = replaces && self.occasion == Occasion::DeployWithNoData;
-        if let Some(last) = self.before.loads.get(&step.report.step).filter(|_| !is_emptied) {
-            self.loads.insert(step.report.step.clone(), last.clone());
-        }
-        if replaces {
-            let target = self.tables.target(table).await?;
-            let columns = columns::matching(&step.result, &target)?;
-            step.read_from(&self.tables, target.snapshot.file_set(), &columns)?;
-        }
-        Ok(())
-    }
-
-    /// Computes a step whose table is in another database, and keeps its rows for the commit.
-    async fn deliver(&mut self, written: &sql::Destination, connection: &Name, step: &mut BoundStep) -> Result<()> {
-        let (name, before) = (step.report.step.clone(), self.before);
-        let named = |error: Error| within_step(error, &name, &[]);
-        let endpoint = Endpoint::find(self.tables.catalog(), connection).map_err(named)?;
-        let destination = format!("{} at {}", written.table, endpoint.name);
-        // Not by the connection's identity: a script that drops it and makes it again must append nothing.
-        let place = digest((endpoint.address(), written.table.to_string()));
-        let earlier = self.elsewhere.insert(place.clone(), written.method);
-        check_method(&destination, written.method, earlier, &step.inputs).map_err(named)?;
-        names::check_distinct(step.result.column_names()).map_err(named)?;
-        step.report.destination = Some(destination.clone());
-
-        let last = before.loads.get(&name).filter(|last| last.contents.as_ref() == Some(&place));
-        let has_no_data = self.occasion == Occasion::DeployWithNoData;
-        let reason = match step.inputs.decide(self.occasion, written.method, last, Some(&place)) {
-            Decision::Run(reason) => Some(reason),
-            Decision::Skip(_) if written.method == Method::Replace && !has_no_data => {
-                Some("its table may have changed")
-            }
-            Decision::Skip(reason) => {
-                step.report.reason = reason.into();
-                self.loads.extend(last.map(|last| (name.clone(), last.clone())));
-                None
-            }
-        };
-        if let Some(reason) = reason {
-            if let Some(last) = last.filter(|_| !self.occasion.is_deploy()) {
-                columns::check_kept(&step.result, &last.columns, &destination).map_err(named)?;
-            }
-            let inlined = self.steps.compute_for(step).await?;
-            let (read, rows) = step.hold(&self.tables).await.map_err(|error| within_step(error, &name, &inlined))?;
-            history::ran(&mut step.report, reason, read, rows);
-            self.tables.notify(format!("step \"{name}\" has {rows} rows for {destination}"));
-            let filled = step.result.column_names().map(Into::into).collect();
-            self.loads.insert(name.clone(), step.inputs.record(endpoint.id, filled, Some(place)));
-        }
-        if reason.is_some() || has_no_data {
-            self.deliveries.push(Delivery {
-                dataflow: before.name.clone(),
-                step: name,
-                endpoint,
-                table: written.table.clone(),
-                method: reason.is_some().then_some(written.method),
-                result: step.result.clone(),
-            });
-        }
+        self.steps.put(index, step);
         Ok(())
     }
 
     /// Stages the dataflow itself, so that its record of the loads commits with them.
-    fn save(&mut self) -> Result<()> {
-        for &table in self.before.writes.iter().filter(|table| !self.writes.contains(table)) {
+    async fn save(&mut self) -> Result<()> {
+        let writes = self.writes.values().copied().unique().collect_vec();
+        for &table in self.before.writes.iter().filter(|table| !writes.contains(table)) {
             self.tables.release(table, &self.before.name);
         }
-        if self.tables.any_temporary(self.reads.iter().chain(&self.writes)) {
+        if self.tables.any_temporary(self.reads.iter().chain(&writes)) {
             return Err(Error::unsupported("a temporary table or view in a dataflow"));
+        }
+        for (&index, &table) in self.writes.iter().filter(|_| self.occasion.is_deploy()) {
+            let checked = self.tables.check_dependents(table, false).await;
+            checked.map_err(|error| within_step(error, &self.definition[index].name.text, &[]))?;
         }
         let after = Dataflow {
             reads: self.reads.iter().copied().collect(),
-            writes: self.writes.iter().copied().unique().collect(),
+            writes,
             loads: self.loads.clone(),
+            taken: self.taken.clone(),
+            lineage: self.lineage.values().flatten().cloned().collect(),
             ..self.before.clone()
         };
-        cycles::check(self.tables.catalog(), &after)?;
+        graph::check_no_cycle(self.tables.catalog(), &after)?;
+        for state in self.before.state_tables().filter(|id| !after.state_tables().contains(id)) {
+            self.tables.transaction.remove(state);
+        }
         if self.tables.catalog().dataflow(&after.name).is_none_or(|saved| **saved != after) {
             self.tables.transaction.put(after);
         }
@@ -231,16 +328,26 @@ impl<'a> Refresh<'a> {
     }
 }
 
+fn local_table(step: &Step) -> Option<&sql::Destination> {
+    step.destination.as_ref().filter(|written| written.connection.is_none())
+}
+
 /// `earlier` is the method of an earlier step that has the same table.
 fn check_method(table: &str, method: Method, earlier: Option<Method>, inputs: &Inputs) -> Result<()> {
+    let invalid = |message: String| Error::new(SqlState::INVALID_OBJECT_DEFINITION, message);
     if earlier.is_some_and(|earlier| [earlier, method].contains(&Method::Replace)) {
         let message = format!("table \"{table}\" is replaced by one step and written by another");
-        return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message).hint("Join the steps with UNION ALL."));
+        return Err(invalid(message).hint("Join the steps with UNION ALL."));
+    }
+    if method == Method::Replace && !inputs.arrivals.is_empty() {
+        return Err(invalid(format!("new_files_only cannot feed a step that replaces table \"{table}\""))
+            .detail("Each refresh would lose the rows of the earlier files.")
+            .hint("Use APPEND or MERGE ON, and have later steps read that table."));
     }
     if method == Method::Append && inputs.folder {
-        return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, "cannot APPEND a folder")
+        return Err(invalid("cannot APPEND a folder".into())
             .detail("Each refresh would add its old files again.")
-            .hint("Use REPLACE, or append one file at a time through a parameter."));
+            .hint("Give the reader new_files_only => true, or use REPLACE."));
     }
     Ok(())
 }

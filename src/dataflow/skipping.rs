@@ -1,6 +1,6 @@
 //! Decides whether a step must run, by comparing what it depends on with the record of its last load.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Debug;
 
 use datafusion::common::ScalarValue;
@@ -8,8 +8,10 @@ use itertools::Itertools;
 use lakewire_catalog::{Id, Load};
 use sha2::{Digest, Sha256};
 
+use crate::error::{Error, Result, SqlState};
 use crate::query::Reads;
-use crate::sql::{Method, Parameter, Step};
+use crate::source::Arrivals;
+use crate::sql::{Destination, Method, Parameter, Step};
 
 /// Why a refresh is running.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,6 +20,8 @@ pub enum Occasion {
     DeployWithNoData,
     Routine,
     Full,
+    /// The dataflow has forgotten its loads.
+    Reset,
 }
 
 impl Occasion {
@@ -30,6 +34,10 @@ impl Occasion {
 #[derive(Clone, Copy)]
 pub enum Decision {
     Run(&'static str),
+    /// Only its inputs' rows have changed, so the result's changes will do if they can be worked out.
+    Advance,
+    /// Its `new_files_only` readers have files that they have not had.
+    TakeNewFiles,
     Skip(&'static str),
 }
 
@@ -46,27 +54,40 @@ pub struct Inputs {
     definition: String,
     arguments: String,
     sources: String,
-    volatile: bool,
+    /// Like `sources`, without the dataflow's own tables.
+    outside: String,
+    pub volatile: bool,
     pub folder: bool,
+    /// What its `new_files_only` readers found, by the step that has each.
+    pub arrivals: Vec<(String, Arrivals)>,
+}
+
+/// The dataflow's own tables.
+#[derive(Default)]
+pub struct OwnTables {
+    pub all: BTreeSet<Id>,
+    /// Those that earlier steps replace. Such a table is as new as its step's inputs, however often it is written.
+    pub replaced: BTreeMap<Id, Inputs>,
+    /// Those that a refresh which is only foreseen would have written by now, and whether each in full.
+    pub foreseen: BTreeMap<Id, bool>,
 }
 
 impl Inputs {
-    /// `steps` are the earlier steps that this one reads, and `replaced` the tables that earlier steps replace.
-    /// Such a table is as new as its step's inputs are, however often it is written again.
-    pub fn new(
-        step: &Step,
-        arguments: Arguments<'_>,
-        reads: &Reads,
-        steps: &[&Self],
-        replaced: &BTreeMap<Id, Self>,
-    ) -> Self {
-        let (mut upstream, mut sources) = (steps.to_vec(), Vec::new());
+    /// `steps` are the earlier steps that this one reads.
+    pub fn new(step: &Step, arguments: Arguments<'_>, reads: &Reads, steps: &[&Self], own: &OwnTables) -> Self {
+        let (mut upstream, mut sources, mut outside) = (steps.to_vec(), Vec::new(), Vec::new());
         for (table, state) in &reads.fingerprints {
-            match table.and_then(|table| replaced.get(&table)) {
-                Some(inputs) => upstream.push(inputs),
-                None => sources.push((table, state)),
+            match table {
+                Some(id) if let Some(inputs) = own.replaced.get(id) => upstream.push(inputs),
+                Some(id) if own.foreseen.contains_key(id) => sources.push((table, "")),
+                _ => sources.push((table, state.as_str())),
+            }
+            if table.is_none_or(|table| !own.all.contains(&table)) {
+                outside.push((table, state));
             }
         }
+        let own_arrivals = reads.arrivals.iter().map(|arrivals| (step.name.text.clone(), arrivals.clone()));
+        let arrivals = own_arrivals.chain(steps.iter().flat_map(|inputs| inputs.arrivals.clone()));
         let (mut declarations, mut values) = (Vec::new(), Vec::new());
         for parameter in arguments.declared.iter().filter(|parameter| uses(step, parameter)) {
             declarations.push((&parameter.name.text, &parameter.declared.data_type, parameter.default.to_string()));
@@ -77,34 +98,83 @@ impl Inputs {
             definition: digest((step.query.tree.to_string(), declarations, inherited(|inputs| &inputs.definition))),
             arguments: digest((values, inherited(|inputs| &inputs.arguments))),
             sources: digest((sources, inherited(|inputs| &inputs.sources))),
+            outside: digest((outside, inherited(|inputs| &inputs.outside))),
+            arrivals: arrivals.unique_by(|(step, arrivals)| (step.clone(), arrivals.reader.clone())).collect(),
             volatile: reads.volatile || upstream.iter().any(|inputs| inputs.volatile),
             folder: reads.folder || steps.iter().any(|inputs| inputs.folder),
         }
     }
 
-    /// `contents` is what [`Load::contents`] would be if it were recorded now.
-    pub fn decide(&self, occasion: Occasion, method: Method, last: Option<&Load>, contents: Option<&str>) -> Decision {
-        use Decision::{Run, Skip};
-        let appends = method == Method::Append;
-        match last {
-            _ if occasion == Occasion::DeployWithNoData => Skip("WITH NO DATA"),
-            None => Run("it has not run before"),
-            Some(last) if last.definition != self.definition => Run("its definition changed"),
-            // The record stays as it is, so the next refresh still sees any change of inputs.
-            _ if appends && occasion == Occasion::Deploy => Skip("deploying it again appends nothing"),
-            Some(last) if last.arguments != self.arguments => Run("its parameters changed"),
-            Some(last) if last.sources != self.sources => Run("its inputs changed"),
-            _ if appends && occasion == Occasion::Full => Skip("FULL does not append again"),
-            Some(last) if !appends && last.contents.as_deref() != contents => Run("its table or the time zone changed"),
-            _ if occasion == Occasion::Full => Run("FULL was asked for"),
-            _ if self.volatile => Run("it has a volatile function"),
-            _ => Skip("nothing has changed"),
+    /// For the steps that read this one, which do not see the rows that it drops.
+    pub fn note_checks(&mut self, written: &Destination) {
+        for check in written.expectations.iter().filter(|check| check.drops) {
+            self.definition = digest((&self.definition, check.condition.tree.to_string()));
         }
     }
 
+    fn has_new_files(&self) -> bool {
+        self.arrivals.iter().any(|(_, arrivals)| !arrivals.files.is_empty())
+    }
+
+    /// `contents` is what [`Load::contents`] would be if it were recorded now.
+    pub fn decide(&self, occasion: Occasion, method: Method, last: Option<&Load>, contents: Option<&str>) -> Decision {
+        use Decision::{Advance, Run, Skip, TakeNewFiles};
+        let (replaces, takes_files) = (method == Method::Replace, !self.arrivals.is_empty());
+        let last = match last {
+            _ if occasion == Occasion::DeployWithNoData => return Skip("WITH NO DATA"),
+            _ if takes_files && !self.has_new_files() => return Skip("there is no new file"),
+            None if occasion == Occasion::Reset => return Run("RESET was asked for"),
+            None => return Run("it has not run before"),
+            Some(last) => last,
+        };
+        let (is_as_left, has_changed) = (last.contents.as_deref() == contents, last.sources != self.sources);
+        match occasion {
+            _ if takes_files => TakeNewFiles,
+            _ if last.definition != self.definition => Run("its definition changed"),
+            // The record stays as it is, so the next refresh still sees any change of inputs.
+            Occasion::Deploy if !replaces => Skip("deploying it again appends nothing"),
+            _ if last.arguments != self.arguments => Run("its parameters changed"),
+            Occasion::Full if replaces => Run("FULL was asked for"),
+            Occasion::Full if !has_changed => Skip("FULL does not append again"),
+            _ if replaces && !is_as_left => Run("its table or the time zone changed"),
+            _ if self.volatile => Run("it has a volatile function"),
+            _ if !has_changed => Skip("nothing has changed"),
+            _ if method == Method::Append || !is_as_left => Run("its inputs changed"),
+            _ => Advance,
+        }
+    }
+
+    /// For APPEND, which cannot take back what a file held before.
+    pub fn check_no_file_changed(&self) -> Result<()> {
+        let Some(file) = self.arrivals.iter().find_map(|(_, arrivals)| arrivals.changed.as_ref()) else {
+            return Ok(());
+        };
+        let message = format!("file \"{file}\" has changed since it was appended");
+        Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).hint(
+            "Remove the file, use MERGE ON to take corrections, or load everything again with REFRESH ... RESET.",
+        ))
+    }
+
+    /// Whether the step may give an event that it gave before with other values, and mean them.
+    pub fn corrects(&self, last: Option<&Load>, columns: &[String]) -> bool {
+        let is_as_before = |last: &Load| {
+            last.definition == self.definition && last.arguments == self.arguments && last.columns == columns
+        };
+        !last.is_some_and(is_as_before) || self.arrivals.iter().any(|(_, arrivals)| arrivals.changed.is_some())
+    }
+
+    /// A digest of what others have changed among the step's sources since `last`, if anything.
+    pub fn update_since(&self, last: Option<&Load>) -> Option<String> {
+        if self.arrivals.is_empty() {
+            return last.is_none_or(|last| last.outside != self.outside).then(|| self.outside.clone());
+        }
+        self.has_new_files().then(|| digest(self.arrivals.iter().map(|(_, arrivals)| &arrivals.files).collect_vec()))
+    }
+
     pub fn record(&self, table: Id, columns: Vec<String>, contents: Option<String>) -> Load {
-        let Self { definition, arguments, sources, .. } = self.clone();
-        Load { table, definition, arguments, sources, columns, contents }
+        let Self { definition, arguments, sources, outside, .. } = self;
+        let [definition, arguments, sources, outside] = [definition, arguments, sources, outside].map(String::clone);
+        Load { table, definition, arguments, sources, outside, columns, contents, progress: None }
     }
 }
 
@@ -116,5 +186,5 @@ fn uses(step: &Step, parameter: &Parameter) -> bool {
 }
 
 pub fn digest(value: impl Debug) -> String {
-    Sha256::digest(format!("{value:?}")).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(format!("{value:?}")))
 }

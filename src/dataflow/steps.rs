@@ -9,35 +9,61 @@ use std::time::Instant;
 
 use futures::TryStreamExt;
 use itertools::Itertools;
-use lakewire_catalog::StepRun;
+use lakewire_catalog::{Node, StepRun, Taken};
 use sqlparser::ast;
 
-use super::history;
+use super::history::{self, Mode};
 use super::skipping::Inputs;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::FileSet;
-use crate::query::{Query, Reads, Spool, rows_read};
-use crate::sql::{Found, Step, TableName};
+use crate::query::{Feed, Input, Query, Reads, Spool, Target, plan, rows_read};
+use crate::sql::{Destination, Found, Step, TableName};
 use crate::tables::Tables;
 
 /// The steps so far, in order.
 #[derive(Default)]
 pub struct Steps(Vec<BoundStep>);
 
+#[derive(Clone)]
 pub struct BoundStep {
     pub result: Query,
     pub inputs: Inputs,
     pub report: StepRun,
+    /// Where rows enter `result`, and the text of the views in it.
+    pub feeds: Vec<Input>,
+    pub views: Vec<String>,
+    /// Like `feeds`, but a step that has a table stands for that table.
+    pub origins: Vec<Input>,
     /// The earlier steps that computing `result` needs.
     needs: Vec<usize>,
     rows: Rows,
 }
 
 /// Where a step's `result` gets its rows.
+#[derive(Clone)]
 enum Rows {
     Computed,
     Spooled(Arc<Spool>),
     Stored,
+}
+
+/// The earlier steps that are computed when one step is.
+#[derive(Default)]
+pub struct Needs {
+    steps: Vec<usize>,
+    /// In the order in which they can be filled.
+    spools: Vec<SpooledStep>,
+    /// The names of those that run inside the step's own plan.
+    pub inlined: Vec<String>,
+}
+
+struct SpooledStep {
+    index: usize,
+    name: String,
+    spool: Arc<Spool>,
+    inlined: Vec<String>,
+    /// The rows that filling it read, and the time that it took.
+    filled: Option<(u64, i64)>,
 }
 
 impl Steps {
@@ -47,57 +73,99 @@ impl Steps {
         tables: &Tables<'_>,
         step: &Step,
         later: &[Step],
+        taken: Arc<Taken>,
         inputs: impl FnOnce(&Reads, &[&Inputs]) -> Inputs,
     ) -> Result<(BoundStep, Reads)> {
         let mut binder = tables.binder();
         self.0.iter().for_each(|earlier| binder.add_step(&earlier.report.step, &earlier.result));
-        let result = binder.bind(&step.query.tree).map_err(|error| explain_order(error, step, later))?;
+        let result = binder.bind_step(&step.query.tree, taken).map_err(|error| explain_order(error, step, later))?;
         let reads = binder.reads;
         let needs = self.0.iter().positions(|earlier| reads.steps.contains(&earlier.report.step)).collect_vec();
-        let inputs = inputs(&reads, &needs.iter().map(|&index| &self.0[index].inputs).collect_vec());
-        let report = history::skipped(&step.name.text, "no step that ran reads it");
-        Ok((BoundStep { result, inputs, report, needs, rows: Rows::Computed }, reads))
+        let read = || needs.iter().map(|&index| &self.0[index]);
+        let with_own = |theirs: fn(&BoundStep) -> &Vec<Input>| {
+            reads.inputs.iter().chain(read().flat_map(theirs)).unique_by(|input| input.identity()).cloned().collect()
+        };
+        let bound = BoundStep {
+            result,
+            inputs: inputs(&reads, &read().map(|step| &step.inputs).collect_vec()),
+            report: history::skipped(&step.name.text, "no step that ran reads it"),
+            feeds: with_own(|step| &step.feeds),
+            origins: with_own(|step| &step.origins),
+            views: reads.views.iter().chain(read().flat_map(|step| &step.views)).unique().cloned().collect(),
+            needs,
+            rows: Rows::Computed,
+        };
+        Ok((bound, reads))
     }
 
-    pub fn push(&mut self, step: BoundStep) {
-        self.0.push(step);
+    /// Takes the next step, or one again that has been loaded since.
+    pub fn put(&mut self, index: usize, step: BoundStep) {
+        match self.0.get_mut(index) {
+            Some(earlier) => *earlier = step,
+            None => self.0.push(step),
+        }
     }
 
     pub fn into_report(self) -> Vec<StepRun> {
         self.0.into_iter().map(|step| step.report).collect()
     }
 
-    /// Fills the spools that `step` needs, so that an error in one bears the name of its own step.
-    /// Gives the names of the steps that are left to run inside the plan of `step`.
-    pub async fn compute_for(&mut self, step: &BoundStep) -> Result<Vec<String>> {
-        self.compute(&step.needs).await
+    pub fn needs(&self, step: &BoundStep) -> Needs {
+        let mut needs = Needs::default();
+        needs.inlined = self.gather(step, &mut needs);
+        needs
     }
 
-    async fn compute(&mut self, needs: &[usize]) -> Result<Vec<String>> {
+    #[recursive::recursive]
+    fn gather(&self, reader: &BoundStep, needs: &mut Needs) -> Vec<String> {
         let mut inlined = Vec::new();
-        for &index in needs {
-            let started = Instant::now();
-            let own_needs = std::mem::take(&mut self.0[index].needs);
-            let inside = Box::pin(self.compute(&own_needs)).await?;
-            let BoundStep { rows, report, .. } = &mut self.0[index];
-            match rows {
+        for &index in &reader.needs {
+            let (step, name) = (&self.0[index], self.0[index].report.step.clone());
+            if needs.steps.contains(&index) {
+                continue;
+            }
+            needs.steps.push(index);
+            let inside = self.gather(step, needs);
+            match step.rows.clone() {
                 Rows::Stored => {}
                 Rows::Spooled(spool) => {
-                    let executed = spool.fill().await.map_err(|error| within_step(error, &report.step, &inside))?;
-                    if let (Some(plan), None) = (executed, &report.destination) {
-                        history::ran(report, "several steps read it", rows_read(&plan) as u64, 0);
-                        report.duration_us = history::micros(started);
-                    }
+                    needs.spools.push(SpooledStep { index, name, spool, inlined: inside, filled: None })
                 }
-                Rows::Computed => {
-                    if report.destination.is_none() {
-                        history::ran(report, "it ran inside the step that reads it", 0, 0);
-                    }
-                    inlined.extend(inside.into_iter().chain([report.step.clone()]));
-                }
+                Rows::Computed => inlined.extend(inside.into_iter().chain([name])),
             }
         }
-        Ok(inlined)
+        inlined
+    }
+
+    /// Notes that the steps were computed for one that ran in `mode`.
+    pub fn note_ran(&mut self, needs: &Needs, mode: Mode) {
+        for &index in &needs.steps {
+            let filled = needs.spools.iter().find(|step| step.index == index).and_then(|step| step.filled);
+            let report = &mut self.0[index].report;
+            match filled {
+                _ if report.destination.is_some() => {}
+                Some((rows, duration_us)) => {
+                    history::ran(report, Mode::Full, "several steps read it", rows, 0);
+                    report.duration_us = duration_us;
+                }
+                None if history::is_skipped(report) => {
+                    history::ran(report, mode, "it ran inside the step that reads it", 0, 0)
+                }
+                None => {}
+            }
+        }
+    }
+}
+
+impl Needs {
+    /// Fills the spools, so that an error in one bears the name of its own step.
+    pub async fn fill(&mut self) -> Result<()> {
+        for step in &mut self.spools {
+            let started = Instant::now();
+            let executed = step.spool.fill().await.map_err(|error| within_step(error, &step.name, &step.inlined))?;
+            step.filled = executed.map(|plan| (rows_read(&plan) as u64, history::micros(started)));
+        }
+        Ok(())
     }
 }
 
@@ -111,26 +179,46 @@ impl BoundStep {
         Ok(())
     }
 
-    /// Computes the result now, to be read at any later time. Gives the number of rows read, and of those in it.
-    pub async fn hold(&mut self, tables: &Tables<'_>) -> Result<(u64, u64)> {
+    /// Shares the result and computes it now. Gives the number of rows read.
+    pub async fn fill(&mut self, tables: &Tables<'_>) -> Result<u64> {
         self.share(tables)?;
         let Rows::Spooled(spool) = &self.rows else { return Err(Error::internal("expected a spooled step")) };
-        let read = spool.fill().await?.map_or(0, |plan| rows_read(&plan));
-        let engine = &tables.environment.engine;
-        let (mut batches, mut held) = (engine.stream(engine.compile(&self.result.plan).await?)?, 0);
-        while let Some(batch) = batches.try_next().await? {
-            held += batch.num_rows() as u64;
-        }
-        Ok((read as u64, held))
+        Ok(spool.fill().await?.map_or(0, |plan| rows_read(&plan)) as u64)
     }
 
-    /// From here on, the result is read from `columns` of `files`, unless a spool holds it already.
-    pub fn read_from(&mut self, tables: &Tables<'_>, files: FileSet, columns: &[usize]) -> Result<()> {
-        if matches!(self.rows, Rows::Computed) {
-            self.result = tables.binder().retyped(&Query::stored(files, columns)?, &self.result.schema)?;
-            self.rows = Rows::Stored;
-            self.needs.clear();
+    pub async fn count(&self, tables: &Tables<'_>) -> Result<u64> {
+        let engine = &tables.environment.engine;
+        let batches = engine.stream(engine.compile(&self.result.plan).await?)?;
+        Ok(batches.try_fold(0, |rows, batch| async move { Ok(rows + batch.num_rows() as u64) }).await?)
+    }
+
+    /// From here on, the result is read from `columns` of `files`, which are the table's.
+    pub fn read_from(
+        &mut self,
+        tables: &Tables<'_>,
+        table: &Target,
+        files: FileSet,
+        columns: &[usize],
+        feed: Feed,
+    ) -> Result<()> {
+        let stored = Query::stored(files, columns)?;
+        let names = stored.column_names().map(Into::into).collect();
+        self.feeds = vec![Input::new(&stored.plan, Some(Node::Table(table.relation.id)), names, feed)];
+        self.result = tables.binder().retyped(&stored, &self.result.schema)?;
+        (self.origins, self.views, self.needs, self.rows) = (self.feeds.clone(), Vec::new(), Vec::new(), Rows::Stored);
+        Ok(())
+    }
+
+    /// Makes a result that is not read from its table what later steps must see: the rows that were not dropped.
+    pub fn stand_for(&mut self, tables: &Tables<'_>, written: &Destination, table: Node) -> Result<()> {
+        if !matches!(self.rows, Rows::Stored) {
+            let kept = tables.binder().without_dropped(&self.result, written)?.plan;
+            let columns = plan::columns(&kept);
+            self.result.plan = plan::project(kept, columns)?;
+            let names = self.result.column_names().map(Into::into).collect();
+            self.origins = vec![Input::new(&self.result.plan, Some(table), names, Feed::Whole(String::new()))];
         }
+        self.inputs.note_checks(written);
         Ok(())
     }
 }
@@ -150,14 +238,18 @@ pub fn readers(step: &Step, steps: &[Step]) -> usize {
 }
 
 fn mentions(reader: &Step, step: &Step) -> usize {
-    let mut count = 0;
-    let _ = ast::visit_relations(&reader.query.tree, |name| {
-        if let Ok(TableName { schema: None, name }) = TableName::try_from(name) {
-            count += usize::from(name.find([step.name.text.as_str()]) != Found::None);
-        }
+    let is_step = |name: &TableName| name.schema.is_none() && name.name.find([step.name.text.as_str()]) != Found::None;
+    named_relations(reader).into_iter().filter(is_step).count()
+}
+
+/// As often as its text names each.
+pub fn named_relations(step: &Step) -> Vec<TableName> {
+    let mut names = Vec::new();
+    let _ = ast::visit_relations(&step.query.tree, |name| {
+        names.extend(TableName::try_from(name));
         ControlFlow::<()>::Continue(())
     });
-    count
+    names
 }
 
 /// A step that is missing only because it comes too late.

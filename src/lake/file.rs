@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use deltalake::kernel::Add;
+use roaring::RoaringBitmap;
 
 use super::deletion_vector;
 use super::layout::Layout;
@@ -23,11 +24,17 @@ pub struct FileSet {
 pub struct DataFile {
     add: Add,
     stats: OnceLock<LogStats>,
+    /// The positions of the only rows to read, in place of the deletion vector.
+    pub(super) only: Option<RoaringBitmap>,
 }
 
 impl DataFile {
     pub fn new(add: Add) -> Self {
-        Self { add, stats: OnceLock::new() }
+        Self { add, stats: OnceLock::new(), only: None }
+    }
+
+    pub(super) fn only(&self, positions: RoaringBitmap) -> Self {
+        Self { only: Some(positions), ..Self::new(self.add.clone()) }
     }
 
     /// A file that no log describes.
@@ -56,6 +63,9 @@ impl DataFile {
 
     /// The rows that are not deleted, if the log tells.
     pub fn live_rows(&self) -> Option<u64> {
+        if let Some(only) = &self.only {
+            return Some(only.len());
+        }
         let deleted = self.add.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality);
         self.stats().num_records?.checked_sub(u64::try_from(deleted).ok()?)
     }

@@ -4,6 +4,7 @@
 //! files and stage them. `commit` checks for conflicts, journals, appends to each `log` and swaps the state;
 //! `recovery` completes or undoes a commit that was cut short. Only this module imports `deltalake`.
 
+mod changes;
 mod cloud;
 mod commit;
 mod definition;
@@ -45,6 +46,7 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
+pub use self::changes::FileChanges;
 pub use self::cloud::StorageChoice;
 pub use self::definition::{Alteration, Definition, NewColumn};
 pub use self::file::{DataFile, FileSet};
@@ -136,6 +138,11 @@ impl Lake {
             Some(version) => history::load_version(&redact(path), &latest, version).await,
             None => Ok(latest),
         }
+    }
+
+    /// Runs a task that closing the lake waits for.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.background.spawn(task);
     }
 
     /// Stops maintenance, and waits for the commits, checkpoints and clean-up in flight.

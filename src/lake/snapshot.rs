@@ -80,10 +80,17 @@ impl Snapshot {
 
     /// The same until the schema or a row changes: before and after a commit, a compaction or a restart.
     pub fn fingerprint(&self) -> String {
+        format!("{:016x}{:016x}", self.definition_digest(), self.rows_digest)
+    }
+
+    pub fn definition_digest(&self) -> u64 {
         let action = &self.metadata.action;
         let partitions = action.partition_columns().join(",");
-        let definition = hash([action.id().as_bytes(), action.schema_string().as_bytes(), partitions.as_bytes()]);
-        format!("{definition:016x}{:016x}", self.rows_digest)
+        hash([action.id().as_bytes(), action.schema_string().as_bytes(), partitions.as_bytes()])
+    }
+
+    pub fn files_digest(&self) -> u64 {
+        self.digest
     }
 
     pub(super) fn empty(folder: Arc<Folder>, metadata: Arc<TableMetadata>, version: Option<u64>) -> Self {
@@ -165,8 +172,7 @@ impl Snapshot {
 
     /// Takes note that version `rows_changed_in` made `edit` and changed no row, so that the rows are older.
     pub(super) fn backdate_rows(&mut self, edit: &Edit) {
-        let sum = |files: &[Arc<DataFile>]| files.iter().map(|file| hash_file(file)).fold(0, u64::wrapping_add);
-        self.rows_digest = self.rows_digest.wrapping_sub(sum(&edit.added)).wrapping_add(sum(&edit.removed));
+        self.rows_digest = self.rows_digest.wrapping_sub(digest_of(&edit.added)).wrapping_add(digest_of(&edit.removed));
         self.rows_changed_in = self.rows_changed_in.map(|version| version.saturating_sub(1));
     }
 
@@ -190,7 +196,11 @@ fn hash(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> u64 {
     digest.finalize().iter().take(8).fold(0, |hash, &byte| (hash << 8) | u64::from(byte))
 }
 
-fn hash_file(file: &DataFile) -> u64 {
+pub(super) fn digest_of(files: &[Arc<DataFile>]) -> u64 {
+    files.iter().map(|file| hash_file(file)).fold(0, u64::wrapping_add)
+}
+
+pub(super) fn hash_file(file: &DataFile) -> u64 {
     let (path, vector) = identity(file);
     let (vector, offset) = vector.unwrap_or_default();
     hash([path.as_bytes(), vector.as_bytes(), offset.unwrap_or(0).to_le_bytes().as_slice()])

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use imbl::{OrdMap, OrdSet};
-use lakewire_catalog::{Catalog, Id, Kind, Object, Relation, Storage, Table};
+use lakewire_catalog::{Catalog, Id, Kind, Object, Relation, STATE_SCHEMA, Storage, Table};
 
 use super::folder::Folder;
 use super::log::Log;
@@ -77,6 +77,23 @@ impl Transaction {
         self.staged.remove(&id);
     }
 
+    /// Takes over what `branch` has done since it was cloned from `start`. This one must have left those objects alone.
+    pub fn absorb(&mut self, start: &Self, branch: &Self) {
+        for &id in branch.touched.iter().filter(|&&id| branch.catalog.object(id) != start.catalog.object(id)) {
+            match branch.catalog.object(id) {
+                Some(object) => self.put(object),
+                None => self.remove(id),
+            }
+        }
+        for (id, staged) in &branch.staged {
+            let is_same =
+                |old: &Staged| Arc::ptr_eq(&old.current, &staged.current) && old.conflicts == staged.conflicts;
+            if !start.staged.get(id).is_some_and(is_same) {
+                self.staged.insert(*id, staged.clone());
+            }
+        }
+    }
+
     /// With this transaction's own writes. Other engines' commits enter up to the table's first use.
     pub async fn snapshot(&self, table: Id) -> Result<Arc<Snapshot>> {
         match self.staged.get(&table) {
@@ -117,7 +134,7 @@ impl Transaction {
     }
 
     fn put_table(&mut self, id: Id, schema: &str, name: &str, storage: Storage) -> Result<()> {
-        if schema != TEMP_SCHEMA && self.catalog.schema(schema).is_none() {
+        if ![TEMP_SCHEMA, STATE_SCHEMA].contains(&schema) && self.catalog.schema(schema).is_none() {
             return Err(Error::new(SqlState::INVALID_SCHEMA_NAME, format!("schema \"{schema}\" does not exist")));
         }
         if self.catalog.relation(schema, name).is_some() {

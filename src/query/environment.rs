@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
-use lakewire_catalog::Catalog;
+use lakewire_catalog::{Catalog, Taken};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +18,7 @@ use super::semantics::Typed;
 use super::{Client, Engine, Semantics, SystemFunction};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
-use crate::source::{Call, Guess, Inference, Source};
+use crate::source::{Arrivals, Call, Guess, Inference, Source};
 use crate::sql::TableName;
 
 /// The protocol counts parameters in 16 bits.
@@ -83,10 +83,19 @@ impl Environment {
     }
 
     pub(super) fn open(&self, catalog: &Catalog, call: Call) -> Result<Source> {
-        let mut source = self.wait(self.engine.sources.open(&self.engine.lake, catalog, call, self.inference))?;
+        let source = self.wait(self.engine.sources.open(&self.engine.lake, catalog, call, self.inference))?;
+        Ok(self.heed(source))
+    }
+
+    pub(super) fn open_new_files(&self, catalog: &Catalog, call: Call, taken: &Taken) -> Result<(Source, Arrivals)> {
+        let opening = self.engine.sources.open_new_files(&self.engine.lake, catalog, call, self.inference, taken);
+        self.wait(opening).map(|(source, arrivals)| (self.heed(source), arrivals))
+    }
+
+    fn heed(&self, mut source: Source) -> Source {
         self.guesses.lock().extend(source.guess.take());
         source.notices.drain(..).for_each(|notice| (self.notify)(notice));
-        Ok(source)
+        source
     }
 
     /// Whether parameters are only stand-ins, with a type and no value.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakewire_catalog::{Catalog, Relation, Schema};
+use lakewire_catalog::{Catalog, Dataflow, Relation, Schema};
 
 use crate::error::{Error, Result, SqlState};
 use crate::lake::TEMP_SCHEMA;
@@ -95,9 +95,18 @@ pub fn table(catalog: &Catalog, search_path: &[String], name: &TableName) -> Res
     }
 }
 
+pub fn dataflow(catalog: &Catalog, name: &Name) -> Result<Arc<Dataflow>> {
+    let all = || catalog.dataflows().map(|dataflow| dataflow.name.as_str());
+    let found = position("dataflow", name, all())?.and_then(|index| catalog.dataflows().nth(index));
+    found.cloned().ok_or_else(|| {
+        let error = Error::new(SqlState::UNDEFINED_OBJECT, format!("dataflow \"{name}\" does not exist"));
+        suggest(error, &name.text, all())
+    })
+}
+
 pub fn undefined_relation(catalog: &Catalog, name: &TableName) -> Error {
     let error = Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist"));
-    match closest(&name.name.text, catalog.relations(), |relation| &relation.name) {
+    match closest(&name.name.text, catalog.named_relations(), |relation| &relation.name) {
         Some(relation) => error.hint(format!("Perhaps you meant \"{}\".", relation.qualified())),
         None => error,
     }

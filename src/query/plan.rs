@@ -218,3 +218,9 @@ pub fn union_all(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     }
     Ok(LogicalPlan::Union(Union::try_new(inputs.into_iter().map(Arc::new).collect())?))
 }
+
+/// The same rows with their columns, by position, under the names `ids`.
+pub fn renamed(rows: LogicalPlan, ids: &[Column]) -> Result<LogicalPlan> {
+    let exprs = columns(&rows).zip(ids).map(|(column, id)| named(column, id)).collect_vec();
+    project(rows, exprs)
+}

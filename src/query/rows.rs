@@ -31,11 +31,10 @@ impl Query {
         Ok(Self { plan: plan::project(scan, columns.iter().map(|&index| Expr::Column(all[index].clone())))?, schema })
     }
 
-    /// Rows that arrive once, as in COPY.
-    pub fn streamed(rows: SendableRecordBatchStream) -> Result<Self> {
-        let schema = rows.schema();
-        let partition = Arc::new(Arriving { schema: schema.clone(), rows: Mutex::new(Some(rows)) });
-        let table = StreamingTable::try_new(schema.clone(), vec![partition])?;
+    /// Rows that arrive once, as in COPY, in a stream for each partition.
+    pub fn streamed(schema: SchemaRef, streams: Vec<SendableRecordBatchStream>) -> Result<Self> {
+        let partition = |rows| Arc::new(Arriving { schema: schema.clone(), rows: Mutex::new(Some(rows)) }) as _;
+        let table = StreamingTable::try_new(schema.clone(), streams.into_iter().map(partition).collect())?;
         Ok(Self { plan: plan::scan("copy".into(), Arc::new(table))?, schema })
     }
 

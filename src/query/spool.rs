@@ -12,6 +12,7 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
@@ -40,6 +41,12 @@ impl Spool {
         let fields = plan.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         Self { engine, plan, schema, partitions: OnceCell::new() }
+    }
+
+    /// The query behind the node, if that scans a spool. Their columns match by position.
+    pub fn behind(node: &LogicalPlan) -> Option<LogicalPlan> {
+        let LogicalPlan::TableScan(scan) = node else { return None };
+        Some(source_as_provider(&scan.source).ok()?.downcast_ref::<Self>()?.plan.clone())
     }
 
     /// Computes the rows unless that is done. Gives the executed plan if this call did the work.

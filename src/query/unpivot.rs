@@ -64,6 +64,17 @@ impl Unpivot {
         let schema = Arc::new(DFSchema::new_with_metadata(fields.collect(), Default::default())?);
         Ok(Self { input, shape, schema })
     }
+
+    /// The columns of the input that a column of the output comes from.
+    pub fn sources_of(&self, output: usize) -> std::ops::Range<usize> {
+        let (width, labels) = (self.input.schema().fields().len(), self.shape.labels.len());
+        let kept = self.shape.kept(width);
+        match output.checked_sub(kept) {
+            None => output..output + 1,
+            Some(0) => kept..width,
+            Some(value) => kept + (value - 1) * labels..kept + value * labels,
+        }
+    }
 }
 
 impl PartialOrd for Unpivot {

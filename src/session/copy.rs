@@ -40,7 +40,7 @@ pub async fn receive(
         }))
     });
     let rows = batches.map_ok(|batches| stream::iter(batches.into_iter().map(Ok::<_, Error>))).try_flatten().err_into();
-    let rows = Query::streamed(Box::pin(RecordBatchStreamAdapter::new(schema, rows)))?;
+    let rows = Query::streamed(schema.clone(), vec![Box::pin(RecordBatchStreamAdapter::new(schema, rows))])?;
     Ok(tables.load(&target, &rows, &columns).await?.rows_written)
 }
 

@@ -56,7 +56,8 @@ impl Session {
         }
         let (interrupt, _while_declaring) = interrupt.lend();
         let query = Statement::Query(declare.query.clone());
-        let Outcome::Rows(Rows { schema, batches, .. }) = Box::pin(self.run(&query, parameters, &interrupt)).await?
+        let Outcome::Rows(Rows { schema, batches, .. }) =
+            Box::pin(self.run(&query, parameters, &interrupt, None)).await?
         else {
             return Err(Error::internal("a cursor's query gave no rows"));
         };

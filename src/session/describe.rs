@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::query::{Binder, Parameters, RowChanges, Target};
 use crate::source::Inference;
 use crate::sql::Statement;
-use crate::system::reports;
+use crate::system::{dataflows, reports};
 use crate::tables::Tables;
 
 impl Session {
@@ -55,9 +55,9 @@ impl Session {
         let rows = match statement {
             Statement::Query(query) => return Ok(Some(tables.binder().bind(query)?.schema)),
             Statement::Summarize(query) => return Ok(Some(tables.binder().summarize(query)?.schema)),
-            Statement::Explain { analyze: true, statement } if let Statement::Refresh(refresh) = &**statement => {
+            Statement::Explain { analyze, statement } if let Statement::Refresh(refresh) = &**statement => {
                 dataflow::describe_refresh(tables, refresh)?;
-                reports::explained_refresh(&[])?
+                reports::explained_refresh(&[], *analyze)?
             }
             Statement::Explain { statement, .. } => {
                 explained_plan(tables, statement).await?;
@@ -67,7 +67,7 @@ impl Session {
             Statement::CopyToFile { query, .. } => return tables.binder().bind(query).map(|_| None),
             Statement::Fetch(fetch) if !fetch.discards => return self.cursor_columns(&fetch.cursor.text).map(Some),
             Statement::Show(name) => self.show(name.as_deref())?,
-            Statement::ShowDataflows => reports::dataflows(tables.catalog())?,
+            Statement::ShowDataflows => dataflows::dataflows(tables.catalog(), self.warehouse.store())?,
             Statement::ShowCreateDataflow(_) => reports::lines("definition", no_lines)?,
             Statement::DescribeHistory(_) => reports::history(&[])?,
             Statement::Optimize { .. } => reports::optimized(&[])?,

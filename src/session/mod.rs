@@ -8,8 +8,10 @@ mod copy;
 mod cursors;
 mod describe;
 mod export;
+mod refresh;
 mod roster;
 mod run;
+mod scheduler;
 mod settings;
 mod transaction;
 mod warehouse;
@@ -27,6 +29,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub use self::cancel::Canceller;
+use self::cancel::Interrupt;
 use self::client::Requests;
 use self::cursors::Cursors;
 use self::roster::Enrolment;
@@ -34,7 +37,7 @@ pub use self::roster::Identity;
 use self::settings::Settings;
 use self::transaction::Block;
 pub use self::warehouse::{Config, Warehouse};
-use crate::dataflow::Run;
+use crate::dataflow::{Attempt, Run};
 use crate::error::{Error, Report, Result, SqlState};
 use crate::lake::{Temporary, Transaction};
 use crate::query::{Environment, Parameters, Semantics, names};
@@ -137,23 +140,37 @@ impl Session {
     /// Cancel it through the [`Canceller`]: a commit that has begun must be waited for.
     pub async fn execute(&mut self, statement: &Statement, parameters: &[ScalarValue], last: bool) -> Result<Outcome> {
         self.admit(statement)?;
-        let is_alone = last && self.block.is_none();
         if let Some(outcome) = self.control(statement).await? {
             return Ok(outcome);
         }
+        if matches!(statement, Statement::Refresh(_) | Statement::CreateDataflow(_)) {
+            return Box::pin(self.refresh(statement, parameters, last, "manual")).await;
+        }
         let interrupt = self.canceller.watch(self.settings.statement_timeout());
-        let parameters = Arc::new(Parameters::Values(parameters.to_vec()));
         match statement {
             Statement::Declare(declare) => {
-                return self.declare(declare, &parameters, &interrupt).await.map_err(|error| interrupt.explain(error));
+                let parameters = Arc::new(Parameters::Values(parameters.to_vec()));
+                self.declare(declare, &parameters, &interrupt).await.map_err(|error| interrupt.explain(error))
             }
-            Statement::Fetch(fetch) => return self.fetch(fetch, &interrupt).await,
-            _ => {}
+            Statement::Fetch(fetch) => self.fetch(fetch, &interrupt).await,
+            _ => self.transact(statement, parameters, last, &interrupt, None).await,
         }
+    }
+
+    async fn transact(
+        &mut self,
+        statement: &Statement,
+        parameters: &[ScalarValue],
+        last: bool,
+        interrupt: &Interrupt,
+        attempt: Option<&Arc<Attempt>>,
+    ) -> Result<Outcome> {
+        let is_alone = last && self.block.is_none();
+        let parameters = Arc::new(Parameters::Values(parameters.to_vec()));
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let outcome = match self.run(statement, &parameters, &interrupt).await {
+            let outcome = match self.run(statement, &parameters, interrupt, attempt).await {
                 Err(error) if error.report().replan && attempts < MAX_ATTEMPTS => continue,
                 outcome => outcome.map_err(|error| interrupt.explain(error))?,
             };

@@ -9,21 +9,22 @@ use futures::{StreamExt, TryStreamExt};
 use super::cancel::Interrupt;
 use super::describe::{bind_changes, explained_plan};
 use super::{Event, Outcome, Rows, Session, Tag, copy, export};
-use crate::dataflow::{self, Run};
+use crate::dataflow::{self, Attempt, Run};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
 use crate::query::{Parameters, Query};
 use crate::source::Inference;
 use crate::source::postgres::Endpoint;
 use crate::sql::{Statement, TableName};
-use crate::system::reports;
+use crate::system::{dataflows, reports};
 use crate::tables::{Tables, noun};
 
 struct Running<'a> {
     tables: Tables<'a>,
     interrupt: &'a Interrupt,
     events: &'a tokio::sync::mpsc::UnboundedSender<Event>,
-    refresh: Option<Run>,
+    attempt: Option<&'a Arc<Attempt>>,
+    refreshes: Vec<Run>,
 }
 
 impl Session {
@@ -32,6 +33,7 @@ impl Session {
         statement: &Statement,
         parameters: &Arc<Parameters>,
         interrupt: &Interrupt,
+        attempt: Option<&Arc<Attempt>>,
     ) -> Result<Outcome> {
         let reads_only = matches!(
             statement,
@@ -56,7 +58,7 @@ impl Session {
         let environment = self.environment(&transaction, parameters, inference, interrupt.token.clone());
 
         let tables = Tables { environment: &environment, transaction: &mut transaction };
-        let mut running = Running { tables, interrupt, events: &self.events, refresh: None };
+        let mut running = Running { tables, interrupt, events: &self.events, attempt, refreshes: Vec::new() };
         let outcome = match reads_only {
             true => environment.cancelable(running.read(statement)).await?,
             false => environment
@@ -64,11 +66,11 @@ impl Session {
                 .await
                 .map_err(|error| environment.doubt(error))?,
         };
-        let refresh = running.refresh;
+        let refreshes = running.refreshes;
         let block = self.block();
         block.transaction = Some(transaction);
-        if let Some(mut refresh) = refresh {
-            block.deliveries.append(&mut refresh.deliveries);
+        for mut refresh in refreshes {
+            block.deliveries.append(&mut refresh.outcome.deliveries);
             block.refreshes.push(refresh);
         }
         Ok(outcome)
@@ -91,12 +93,9 @@ impl Running<'_> {
                 let query = tables.binder().summarize(query)?;
                 Outcome::Rows(self.rows(query).await?)
             }
-            Statement::Explain { analyze: true, statement } if let Statement::Refresh(refresh) = &**statement => {
-                // The copy of the transaction is dropped, which rolls the refresh back.
-                let mut transaction = Transaction::clone(tables.transaction);
-                let mut trial = Tables { environment: tables.environment, transaction: &mut transaction };
-                let run = Box::pin(dataflow::refresh(&mut trial, refresh)).await?;
-                Outcome::rows(reports::explained_refresh(&run.steps)?, "EXPLAIN")
+            Statement::Explain { analyze, statement } if let Statement::Refresh(refresh) = &**statement => {
+                let outcome = Box::pin(dataflow::explain(tables, refresh, *analyze)).await?;
+                Outcome::rows(reports::explained_refresh(&outcome.steps, *analyze)?, "EXPLAIN")
             }
             Statement::Explain { analyze, statement } => {
                 if *analyze && !matches!(**statement, Statement::Query(_)) {
@@ -108,9 +107,11 @@ impl Running<'_> {
                 let entries = tables.transaction.history(tables.table(table)?.id).await?;
                 Outcome::rows(reports::history(&entries)?, "DESCRIBE")
             }
-            Statement::ShowDataflows => Outcome::rows(reports::dataflows(tables.catalog())?, "SHOW"),
+            Statement::ShowDataflows => {
+                Outcome::rows(dataflows::dataflows(tables.catalog(), tables.environment.engine.lake.store())?, "SHOW")
+            }
             Statement::ShowCreateDataflow(name) => {
-                Outcome::rows(reports::lines("definition", &[tables.dataflow(name)?.statement()])?, "SHOW")
+                Outcome::rows(reports::lines("definition", &[dataflows::template(&*tables.dataflow(name)?)])?, "SHOW")
             }
             _ => return Err(Error::internal("expected a statement that only reads")),
         })
@@ -210,14 +211,16 @@ impl Running<'_> {
             }
             Statement::Vacuum { table, retain, dry_run } => self.vacuum(table.as_ref(), *retain, *dry_run).await,
             Statement::CreateDataflow(create) => {
-                self.refresh = dataflow::create(tables, create).await?;
+                self.refreshes.extend(dataflow::create(tables, create).await?);
                 Ok(Outcome::done(if create.materialized_view { "CREATE MATERIALIZED VIEW" } else { "CREATE DATAFLOW" }))
             }
-            Statement::Refresh(refresh) => {
-                let run = self.refresh.insert(dataflow::refresh(tables, refresh).await?);
+            Statement::AlterDataflow(name, change) => done("ALTER DATAFLOW", dataflow::alter(tables, name, change)),
+            Statement::Refresh(refresh) if let Some(attempt) = self.attempt => {
+                self.refreshes = dataflow::refresh(tables, refresh, attempt).await?;
+                let steps: Vec<_> = self.refreshes.iter().flat_map(|run| run.outcome.steps.clone()).collect();
                 match refresh.materialized_view {
                     true => Ok(Outcome::done("REFRESH MATERIALIZED VIEW")),
-                    false => Ok(Outcome::rows(reports::refresh(&run.steps)?, "REFRESH DATAFLOW")),
+                    false => Ok(Outcome::rows(reports::refresh(&steps)?, "REFRESH DATAFLOW")),
                 }
             }
             _ => Err(Error::internal("expected a statement that writes")),

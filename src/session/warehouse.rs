@@ -7,7 +7,9 @@ use lakewire_catalog::Store;
 use sysinfo::{MemoryRefreshKind, RefreshKind};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+use super::refresh::Turns;
 use super::roster::Roster;
 use super::settings::Settings;
 use super::{Canceller, Event, Identity, Session};
@@ -27,6 +29,9 @@ pub struct Warehouse {
     pub(super) engine: Arc<Engine>,
     pub(super) system: Arc<System>,
     pub roster: Arc<Roster>,
+    pub(super) turns: Turns,
+    pub(super) schedules: TaskTracker,
+    pub(super) closing: CancellationToken,
 }
 
 impl Warehouse {
@@ -34,7 +39,8 @@ impl Warehouse {
         let lake = Lake::open(&config.warehouse, &config.storage, &config.files).await?;
         let memory_limit = config.memory_limit.unwrap_or_else(default_memory_limit);
         let engine = Arc::new(Engine::new(lake.clone(), usize::try_from(memory_limit).unwrap_or(usize::MAX))?);
-        Ok(Arc::new(Self { engine, system: Arc::new(System::new(lake)), roster: Arc::default() }))
+        let (roster, turns, schedules, closing) = Default::default();
+        Ok(Arc::new(Self { engine, system: Arc::new(System::new(lake)), roster, turns, schedules, closing }))
     }
 
     pub fn store(&self) -> &Store {
@@ -45,7 +51,11 @@ impl Warehouse {
         self.engine.lake.start_maintenance(self.engine.task_context());
     }
 
+    /// Cancels the scheduled refreshes that are running.
     pub async fn close(&self) {
+        self.closing.cancel();
+        self.schedules.close();
+        self.schedules.wait().await;
         self.engine.lake.close().await;
     }
 

@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use super::folder::{Matched, match_names, path_columns};
 use super::options::{FILENAME, ROW_NUMBER};
-use super::{Call, Options, Source};
+use super::{Call, Options, PART, Parts, Source};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::{Column, DataFile, FileSet, Lake, Layout, POSITION_BITS, ROW_ID, Table, read_footer};
 use crate::storage::{Files, Listed, Location, redact};
@@ -21,9 +21,9 @@ use crate::types;
 
 const FOOTERS_IN_FLIGHT: usize = 16;
 
-pub async fn open_parquet(files: &Files, call: &Call) -> Result<Source> {
-    let extras = Options::new(call, &[])?.extras()?;
-    let listing = files.list(&call.path).await?;
+pub async fn open_parquet(files: &Files, mut call: Call) -> Result<Source> {
+    let extras = Options::new(&call, &[])?.extras()?;
+    let listing = call.list(files).await?;
     if listing.is_delta_table {
         return Err(Error::new(
             SqlState::WRONG_OBJECT_TYPE,
@@ -54,17 +54,26 @@ pub async fn open_parquet(files: &Files, call: &Call) -> Result<Source> {
     let layout = Layout { partition_columns: (stored.len()..columns.len()).collect(), columns, match_by_id: false };
     let data_files = listing.files.iter().enumerate().map(|(index, file)| {
         let values = constants.iter().map(|constant| (constant.name.clone(), constant.values[index].clone()));
-        Arc::new(data_file(file, values))
+        Arc::new(data_file(file, values.chain([(PART.to_owned(), Some(file.name.clone()))])))
     });
     let set = FileSet { location: listing.location.clone(), layout: Arc::new(layout), files: data_files.collect() };
-    Ok(Source {
-        guess: None,
-        volatile: false,
-        plan: plan(call, set, extras.row_number.then(row_number).into_iter().collect())?,
-        fingerprint: call.fingerprint(&listing),
-        is_folder: listing.is_folder,
-        notices: Vec::new(),
-    })
+    let numbers: Vec<Expr> = extras.row_number.then(row_number).into_iter().collect();
+    let whole = Source::new(plan(&call, set.clone(), numbers.clone())?, call.fingerprint(&listing));
+    let reading = call.signature();
+    let rows = move |places: &[usize]| some_files(&call, &set, places, &numbers);
+    Ok(Source { parts: listing.is_folder.then(|| Parts::new(listing.files.iter(), reading, rows)), ..whole })
+}
+
+fn some_files(call: &Call, all: &FileSet, places: &[usize], from_row_id: &[Expr]) -> Result<LogicalPlan> {
+    let Layout { mut columns, mut partition_columns, match_by_id } = Layout::clone(&all.layout);
+    let own = columns.iter().map(|column| ident(&column.name));
+    let shown: Vec<Expr> = own.chain(from_row_id.iter().cloned()).chain([ident(PART)]).collect();
+    partition_columns.push(columns.len());
+    columns.push(column(PART, types::TEXT));
+    let layout = Arc::new(Layout { columns, partition_columns, match_by_id });
+    let files = places.iter().map(|&place| all.files[place].clone()).collect();
+    let set = FileSet { location: all.location.clone(), layout, files };
+    Ok(call.scan(Arc::new(Table::with_row_id(set)))?.project(shown)?.build()?)
 }
 
 pub async fn open_delta(lake: &Lake, catalog: &Catalog, call: &Call) -> Result<Source> {
@@ -74,14 +83,8 @@ pub async fn open_delta(lake: &Lake, catalog: &Catalog, call: &Call) -> Result<S
     let set = snapshot.file_set();
     extras.check_against(set.layout.columns.iter().map(|column| column.name.as_str()))?;
     let added = [extras.filename.then(|| filename(&redact(&call.path), &set)), extras.row_number.then(row_number)];
-    Ok(Source {
-        guess: None,
-        volatile: false,
-        plan: plan(call, set, added.into_iter().flatten().collect())?,
-        fingerprint: format!("{} {}", call.signature(), snapshot.fingerprint()),
-        is_folder: false,
-        notices: Vec::new(),
-    })
+    let fingerprint = format!("{} {}", call.signature(), snapshot.fingerprint());
+    Ok(Source::new(plan(call, set, added.into_iter().flatten().collect())?, fingerprint))
 }
 
 /// Scans the files, and appends columns that are computed from the row id.

@@ -43,12 +43,5 @@ fn texts<'a>(values: impl Iterator<Item = &'a str>) -> ArrayRef {
 fn source(call: &Call, listing: &Listing, columns: Vec<(&str, ArrayRef)>) -> Result<Source> {
     let rows = RecordBatch::try_from_iter(columns)?;
     let table = MemTable::try_new(rows.schema(), vec![vec![rows]])?;
-    Ok(Source {
-        plan: call.scan(Arc::new(table))?.build()?,
-        fingerprint: call.fingerprint(listing),
-        is_folder: false,
-        volatile: false,
-        notices: Vec::new(),
-        guess: None,
-    })
+    Ok(Source::new(call.scan(Arc::new(table))?.build()?, call.fingerprint(listing)))
 }

@@ -3,6 +3,7 @@
 //! Opening a source lists its files anew, settles its columns and returns a plan. The plan reads
 //! exactly the files that were listed, and the fingerprint changes whenever they do.
 
+mod arrivals;
 mod cells;
 mod columnar;
 mod csv;
@@ -15,13 +16,15 @@ pub mod postgres;
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use itertools::Itertools;
-use lakewire_catalog::Catalog;
+use lakewire_catalog::{Catalog, Node};
 
+pub use self::arrivals::Arrivals;
 use self::cells::Settings;
 use self::cells::format::Format;
 pub use self::cells::{Choice, Folder};
@@ -31,7 +34,7 @@ use self::json::Json;
 use self::options::Options;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Lake;
-use crate::storage::Listing;
+use crate::storage::{Files, Listed, Listing, redact};
 use crate::types::Zone;
 
 pub struct Call {
@@ -46,6 +49,10 @@ pub struct Call {
     pub zone: Zone,
     /// What [`Sources::list`] gave, if the caller has chosen among the files.
     pub folder: Option<Folder>,
+    /// The files to read, in place of all that the path means.
+    listing: Option<Listing>,
+    /// The columns that earlier files had. They settle types that these files leave open.
+    earlier_columns: Vec<(String, DataType)>,
 }
 
 /// How much of a file that declares no types is read to settle them.
@@ -63,13 +70,47 @@ pub struct Source {
     pub plan: LogicalPlan,
     /// The call, and the names, sizes and revisions of its files.
     pub fingerprint: String,
-    /// The path is a folder or a glob.
-    pub is_folder: bool,
+    /// Set if the path is a folder or a glob.
+    pub parts: Option<Arc<Parts>>,
     /// No fingerprint can tell whether it has changed.
     pub volatile: bool,
     pub notices: Vec<String>,
     /// Set if its types come from a sample only.
     pub guess: Option<Guess>,
+}
+
+impl Source {
+    fn new(plan: LogicalPlan, fingerprint: String) -> Self {
+        Self { plan, fingerprint, parts: None, volatile: false, notices: Vec::new(), guess: None }
+    }
+}
+
+/// The name of the last column of [`Parts::rows`]. No file or folder gives a column this name.
+const PART: &str = "/file";
+
+/// The files of a folder, for reading some without the others.
+pub struct Parts {
+    /// The name and revision of each.
+    pub files: Vec<(String, i64)>,
+    pub bytes: u64,
+    /// How cells become values. While it stays the same, so do the rows of an unchanged file.
+    pub reading: String,
+    /// The source's columns and then the file's name, from the files at these places.
+    pub rows: Box<SomeFiles>,
+}
+
+type SomeFiles = dyn Fn(&[usize]) -> Result<LogicalPlan> + Send + Sync;
+
+impl Parts {
+    fn new<'a>(
+        files: impl Iterator<Item = &'a Listed> + Clone,
+        reading: String,
+        rows: impl Fn(&[usize]) -> Result<LogicalPlan> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let bytes = files.clone().map(|file| file.meta.size).sum();
+        let files = files.map(|file| (file.name.clone(), file.revision)).collect();
+        Arc::new(Self { files, bytes, reading, rows: Box::new(rows) })
+    }
 }
 
 pub struct Guess {
@@ -103,7 +144,7 @@ impl Sources {
     ];
 
     /// Lists the files, if the reader would have to read them to learn their columns.
-    pub async fn list(lake: &Lake, catalog: &Catalog, call: &Call) -> Result<Option<Folder>> {
+    pub async fn list(lake: &Lake, catalog: &Catalog, call: &mut Call) -> Result<Option<Folder>> {
         let options = match call.function.as_str() {
             "read_csv" => Options::new(call, Csv::OPTIONS)?,
             "read_xlsx" => Options::new(call, Excel::OPTIONS)?,
@@ -116,20 +157,20 @@ impl Sources {
             "read_xlsx" => Arc::new(Excel::new(&options, &settings)?),
             _ => Arc::new(Json::new(&options)?),
         };
-        let listing = lake.files(catalog).list(&call.path).await?;
+        let listing = call.list(&lake.files(catalog)).await?;
         Ok(Some(Folder { format, settings, extras, listing, choice: None }))
     }
 
     pub async fn open(&self, lake: &Lake, catalog: &Catalog, mut call: Call, inference: Inference) -> Result<Source> {
         let folder = match call.folder.take() {
-            None => Self::list(lake, catalog, &call).await?,
+            None => Self::list(lake, catalog, &mut call).await?,
             listed => listed,
         };
         if let Some(folder) = folder {
             return folder.open(&call, inference, &self.cache).await;
         }
         match (call.function.as_str(), &call.query) {
-            ("read_parquet", _) => columnar::open_parquet(&lake.files(catalog), &call).await,
+            ("read_parquet", _) => columnar::open_parquet(&lake.files(catalog), call).await,
             ("read_delta", _) => columnar::open_delta(lake, catalog, &call).await,
             (function, _) if !call.options.is_empty() => {
                 Err(Error::new(SqlState::UNDEFINED_FUNCTION, format!("{function} has no options")))
@@ -143,6 +184,40 @@ impl Sources {
 }
 
 impl Call {
+    pub fn new(
+        function: String,
+        path: String,
+        query: Option<String>,
+        options: Vec<(String, ScalarValue)>,
+        zone: Zone,
+    ) -> Self {
+        Self { function, path, query, options, zone, folder: None, listing: None, earlier_columns: Vec::new() }
+    }
+
+    /// The same call, with no files chosen.
+    fn alike(&self) -> Self {
+        Self::new(self.function.clone(), self.path.clone(), self.query.clone(), self.options.clone(), self.zone)
+    }
+
+    pub fn wants_new_files_only(&self) -> Result<bool> {
+        Ok(Options::unchecked(self).flag(options::NEW_FILES_ONLY)? == Some(true))
+    }
+
+    /// What lineage calls the source.
+    pub fn node(&self) -> Node {
+        match &self.query {
+            Some(query) => Node::Database(format!("{query} at {}", self.path)),
+            None => Node::File(redact(&self.path)),
+        }
+    }
+
+    async fn list(&mut self, files: &Files) -> Result<Listing> {
+        match self.listing.take() {
+            Some(listing) => Ok(listing),
+            None => files.list(&self.path).await,
+        }
+    }
+
     /// The function and its options, whatever their order.
     fn signature(&self) -> String {
         let options = self.options.iter().map(|(name, value)| format!("{name}={:?}", value.to_string()));

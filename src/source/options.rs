@@ -7,7 +7,7 @@ use crate::error::{Error, Result, SqlState};
 
 pub const FILENAME: &str = "filename";
 pub const ROW_NUMBER: &str = "row_number";
-const NEW_FILES_ONLY: &str = "new_files_only";
+pub const NEW_FILES_ONLY: &str = "new_files_only";
 
 pub struct Options<'a> {
     call: &'a Call,
@@ -23,20 +23,20 @@ pub struct Extras {
 impl<'a> Options<'a> {
     /// Checks the call against the reader's `own` options and those that all readers have.
     pub fn new(call: &'a Call, own: &[&str]) -> Result<Self> {
-        let known = [own, &[FILENAME, ROW_NUMBER]].concat();
+        let known = [own, &[FILENAME, ROW_NUMBER, NEW_FILES_ONLY]].concat();
         for (index, (name, _)) in call.options.iter().enumerate() {
-            if name != NEW_FILES_ONLY && !known.contains(&name.as_str()) {
+            if !known.contains(&name.as_str()) {
                 return Err(unknown(&call.function, name, &known));
             }
             if call.options[..index].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::syntax(format!("argument name \"{name}\" used more than once")));
             }
         }
-        let options = Self { call };
-        if options.flag(NEW_FILES_ONLY)? == Some(true) {
-            return Err(Error::unsupported(format_args!("option \"{NEW_FILES_ONLY}\"")));
-        }
-        Ok(options)
+        Ok(Self { call })
+    }
+
+    pub fn unchecked(call: &'a Call) -> Self {
+        Self { call }
     }
 
     pub fn extras(&self) -> Result<Extras> {

@@ -3,23 +3,27 @@
 //! `tokens` cuts the text up and `nesting` bounds its depth. `parser` then reads each statement's own clauses,
 //! and hands queries and expressions to sqlparser, under `dialect`. Nothing here looks at the catalog.
 
+mod dataflow;
 mod dialect;
 mod name;
 mod nesting;
 mod operator;
 mod parser;
 mod reserved;
+mod schedule;
 mod secrets;
 mod statement;
 mod tokens;
 
 use sqlparser::ast::{Expr, Query};
 
+pub use self::dataflow::*;
 use self::dialect::{Lakewire, Spark};
 pub use self::name::{DATABASE, Found, Name, TableName, quote};
 use self::parser::Parser;
 pub use self::reserved::RESERVED;
-pub use self::secrets::{discreet, without_secrets};
+pub use self::schedule::Schedule;
+pub use self::secrets::{discreet, masking_strings, without_secrets};
 pub use self::statement::*;
 use self::tokens::Tokens;
 use crate::error::{Error, Result, SqlState};
@@ -30,6 +34,18 @@ const MAX_BYTES: usize = 16 << 20;
 /// The statements of `text`, or the first fault in any of them.
 pub fn parse(text: &str) -> Result<Vec<Statement>> {
     parse_all(text, &Lakewire::default(), |parser| parser.statements()).map_err(|error| discreet(error, text))
+}
+
+pub fn parse_dataflow(saved: &lakewire_catalog::Dataflow) -> Result<Box<CreateDataflow>> {
+    match parse(&saved.statement())?.pop() {
+        Some(Statement::CreateDataflow(definition)) => Ok(definition),
+        _ => Err(Error::internal(format!("the definition of dataflow \"{}\" is damaged", saved.name))),
+    }
+}
+
+/// The text after `SCHEDULE`.
+pub fn parse_schedule(text: &str) -> Result<Schedule> {
+    parse_all(text, &Lakewire::default(), |parser| parser.schedule().map(|schedule| *schedule.tree))
 }
 
 pub fn parse_query(text: &str) -> Result<Query> {

@@ -5,7 +5,10 @@
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
+use sqlparser::tokenizer::Token;
 
+use super::dialect::Lakewire;
+use super::tokens::Tokens;
 use crate::error::Error;
 
 /// The statement's first words or, in case those are misspelt, the start of its address.
@@ -32,4 +35,34 @@ pub fn discreet(error: Error, text: &str) -> Error {
     }
     let silent = Error::syntax("syntax error").hint("The text is not quoted, since a connection's may hold a secret.");
     error.report().detail.iter().fold(silent, Error::detail)
+}
+
+/// The text with each string as `mask` gives it, which is also told the name of the option that the string sets.
+pub fn masking_strings(text: &str, mask: impl Fn(&str, Option<&str>) -> String) -> String {
+    let Ok(tokens) = Tokens::new(text, &Lakewire::default()) else { return String::new() };
+    let (mut masked, mut copied) = (String::new(), 0);
+    for (place, (token, bytes)) in tokens.list.iter().zip(&tokens.bytes).enumerate() {
+        let string = match &token.token {
+            Token::SingleQuotedString(string)
+            | Token::EscapedStringLiteral(string)
+            | Token::UnicodeStringLiteral(string) => string,
+            Token::DollarQuotedString(string) => &string.value,
+            _ => continue,
+        };
+        let option = match &tokens.list[..place] {
+            [.., name, equals]
+                if equals.token == Token::Eq
+                    && let Token::Word(name) = &name.token =>
+            {
+                Some(name.value.to_lowercase())
+            }
+            _ => None,
+        };
+        let shown = mask(string, option.as_deref());
+        if !shown.eq_ignore_ascii_case(string) {
+            masked += &format!("{}'{}'", &text[copied..bytes.start], shown.replace('\'', "''"));
+            copied = bytes.end;
+        }
+    }
+    masked + &text[copied..]
 }

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use lakewire_catalog::Setting;
 use sqlparser::ast::{Expr, Query, TableFactor, TableWithJoins, With};
 
-use super::{Name, TableName};
+use super::{CreateDataflow, DataflowChange, Name, Refresh, TableName};
 use crate::types::Declared;
 use crate::types::copy::CopyOptions;
 
@@ -156,6 +156,7 @@ pub enum Statement {
     Summarize(Box<Query>),
 
     CreateDataflow(Box<CreateDataflow>),
+    AlterDataflow(Name, DataflowChange),
     Refresh(Refresh),
     ShowDataflows,
     ShowCreateDataflow(Name),
@@ -433,59 +434,4 @@ pub enum CommentTarget {
 pub enum PointInTime {
     Version(Box<Expr>),
     Timestamp(Box<Expr>),
-}
-
-#[derive(Clone, Debug)]
-pub struct CreateDataflow {
-    /// Has a `schema` only for a materialized view, whose one step is named like it and goes into it.
-    pub name: TableName,
-    pub materialized_view: bool,
-    /// `Keep` only for a materialized view.
-    pub existing: Existing,
-    /// Their names differ, as do those of the steps.
-    pub parameters: Vec<Parameter>,
-    pub steps: Vec<Step>,
-    /// False after `WITH NO DATA`.
-    pub with_data: bool,
-    /// The text after `CREATE [OR REPLACE]`, without `WITH NO DATA`.
-    pub definition: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Parameter {
-    pub name: Name,
-    pub declared: Declared,
-    pub default: Expr,
-}
-
-#[derive(Clone, Debug)]
-pub struct Step {
-    pub name: Name,
-    pub query: Sql<Query>,
-    pub destination: Option<Destination>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Destination {
-    pub table: TableName,
-    /// The table is in this connection's database. It then has no constraints or partitions here.
-    pub connection: Option<Name>,
-    pub constraints: Vec<Constraint>,
-    pub partition_by: Vec<Name>,
-    pub method: Method,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Method {
-    Replace,
-    Append,
-}
-
-#[derive(Clone, Debug)]
-pub struct Refresh {
-    /// Has a `schema` only for a materialized view.
-    pub name: TableName,
-    pub materialized_view: bool,
-    pub arguments: Vec<(Name, Expr)>,
-    pub full: bool,
 }

@@ -45,8 +45,15 @@ pub(super) fn revision(digest: Sha256) -> i64 {
     digest.finalize().iter().take(8).fold(0_i64, |number, byte| (number << 8) | i64::from(*byte))
 }
 
+const NO_MATCH: &str = "matches no file";
+
+/// Whether listing failed only for want of files, as opposed to a folder that is missing or out of reach.
+pub fn is_empty_match(error: &Error) -> bool {
+    error.report().message.ends_with(NO_MATCH)
+}
+
 pub(super) fn matches_nothing(path: &str) -> Error {
-    Error::new(SqlState::UNDEFINED_FILE, format!("path \"{path}\" matches no file"))
+    Error::new(SqlState::UNDEFINED_FILE, format!("path \"{path}\" {NO_MATCH}"))
         .detail("In a folder, names that start with \".\", \"_\" or \"~$\" are skipped.")
 }
 

@@ -12,6 +12,7 @@ use object_store::gcp::GoogleConfigKey;
 use url::Url;
 
 use super::address::{Account, Address, Place, Provider, holds_secret, parse_url, redact};
+use super::outbound::{MAIL_OPTIONS, SMTP};
 use super::transport;
 use crate::error::{Error, Result, SqlState};
 
@@ -180,7 +181,20 @@ pub fn check_connection(url: &str, options: &BTreeMap<String, Setting>) -> Resul
         let has_password = parsed.password().is_some() || parsed.query_pairs().any(|(key, _)| key == "password");
         return if has_password { Err(holds_secret(url.split('?').next().unwrap_or(url))) } else { Ok(()) };
     }
-    let usage = "A connection is FOR an address that starts with az://, abfss://, s3://, gs://, https:// or \
+    if url.starts_with(SMTP) {
+        let parsed = parse_url(url)?;
+        if parsed.password().is_some() || parsed.query().is_some() {
+            return Err(holds_secret(url.split('?').next().unwrap_or(url)));
+        }
+        if let Some(key) = options.keys().find(|key| !MAIL_OPTIONS.contains(&key.as_str())) {
+            return Err(unknown_option(key, "from, user and password"));
+        }
+        return options
+            .contains_key("from")
+            .then_some(())
+            .ok_or_else(|| invalid_value("from", "the sender's e-mail address"));
+    }
+    let usage = "A connection is FOR an address that starts with az://, abfss://, s3://, gs://, https://, smtp:// or \
                  postgresql://.";
     match Place::of(url)? {
         Place::Local => Err(Error::new(SqlState::INVALID_NAME, "invalid address for a connection").hint(usage)),
@@ -204,18 +218,23 @@ pub fn check_connection(url: &str, options: &BTreeMap<String, Setting>) -> Resul
 
 /// The connection's options, with those that name a variable read from it.
 pub fn resolve(connection: &Connection) -> Result<Settings> {
-    let value = |setting: &Setting| match setting {
+    let user = format!("connection \"{}\"", connection.name);
+    connection.options.iter().map(|(key, setting)| Ok((key.clone(), resolve_setting(setting, &user)?))).collect()
+}
+
+/// `user` is what needs it.
+pub fn resolve_setting(setting: &Setting, user: &str) -> Result<String> {
+    match setting {
         Setting::Text(text) => Ok(text.clone()),
         Setting::Environment(variable) => env::var(variable).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
-            let message = format!("connection \"{}\" needs the variable {variable}, which is not set", connection.name);
+            let message = format!("{user} needs the variable {variable}, which is not set");
             Error::new(SqlState::UNDEFINED_OBJECT, message).hint("Set it in the server's environment, and restart.")
         }),
-    };
-    connection.options.iter().map(|(key, setting)| Ok((key.clone(), value(setting)?))).collect()
+    }
 }
 
 /// The name is not repeated, in case a secret was put in its place.
-fn check_variable(name: &str) -> Result<()> {
+pub fn check_variable(name: &str) -> Result<()> {
     if name.starts_with(SECRET_PREFIX) {
         return Ok(());
     }

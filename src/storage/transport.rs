@@ -74,12 +74,19 @@ impl Transport {
         self.client.get(url.clone()).headers(headers).send().await.map_err(failure)
     }
 
-    fn admit(&self, url: &Url) -> Result<()> {
-        if self.is_guarded && is_metadata_url(url) {
-            return Err(refusal(url.host_str().unwrap_or_default()));
-        }
-        Ok(())
+    pub async fn post_json(&self, url: &Url, body: String, timeout: Duration) -> Result<Response> {
+        self.admit(url)?;
+        let request = self.client.post(url.clone()).header("content-type", "application/json");
+        request.body(body).timeout(timeout).send().await.map_err(failure)
     }
+
+    fn admit(&self, url: &Url) -> Result<()> {
+        if self.is_guarded { refuse_metadata(url) } else { Ok(()) }
+    }
+}
+
+pub fn refuse_metadata(url: &Url) -> Result<()> {
+    if is_metadata_url(url) { Err(refusal(url.host_str().unwrap_or_default())) } else { Ok(()) }
 }
 
 impl HttpConnector for Transport {
@@ -107,7 +114,7 @@ impl Resolve for GuardedResolver {
     }
 }
 
-async fn look_up(host: String) -> Result<Addrs, Box<dyn std::error::Error + Send + Sync>> {
+pub async fn look_up(host: String) -> Result<Addrs, Box<dyn std::error::Error + Send + Sync>> {
     let found: Vec<SocketAddr> = tokio::net::lookup_host((host.as_str(), 0_u16)).await?.collect();
     if found.iter().any(|address| is_metadata_ip(address.ip())) {
         return Err(refusal(&host).into());

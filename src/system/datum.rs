@@ -85,7 +85,7 @@ pub fn column(values: &[Datum], to: &DataType) -> Result<ArrayRef> {
         DataType::Boolean => {
             Arc::new(values.iter().map(|value| present(value).then(|| value.is_true())).collect::<BooleanArray>())
         }
-        &TEXT | &CHAR => Arc::new(values.iter().map(Datum::text).collect::<StringViewArray>()),
+        &TEXT | &CHAR | &types::JSONB => Arc::new(values.iter().map(Datum::text).collect::<StringViewArray>()),
         _ => Arc::new(values.iter().map(Datum::integer).collect::<Int64Array>()),
     };
     types::cast(&array, to, Zone::UTC)

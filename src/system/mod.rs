@@ -3,6 +3,7 @@
 //! `objects` puts the catalog in PostgreSQL's terms, once for each state of it. An `inspector` adds one statement's
 //! search path and transaction. Each `table` lists its rows from those, and the `functions` look things up in them.
 
+pub mod dataflows;
 mod datum;
 mod functions;
 mod information_schema;
@@ -65,32 +66,11 @@ impl SystemTables for System {
         if name.schema.as_ref().is_none_or(|schema| schema.text != "sys") {
             return Ok(None);
         }
-        let rows = match name.name.text.as_str() {
-            "tables" => tables(transaction).await,
-            "dataflows" => reports::dataflows(transaction.catalog()),
-            "connections" => reports::connections(transaction.catalog()),
-            "refreshes" => Listing::of(&self.lake.store().refreshes()?)
-                .bigint("id", |refresh| Some(refresh.id))
-                .text("dataflow", |refresh| Some(&refresh.dataflow))
-                .text("trigger", |refresh| Some(&refresh.trigger))
-                .text("status", |refresh| Some(&refresh.status))
-                .timestamp("started_at", |refresh| Some(refresh.started_at_us))
-                .interval("duration", |refresh| refresh.duration_us)
-                .text("error", |refresh| refresh.error.as_ref())
-                .finish(),
-            "refresh_steps" => Listing::of(&self.lake.store().refresh_steps()?)
-                .bigint("refresh_id", |(id, _)| Some(*id))
-                .text("step", |(_, step)| Some(&step.step))
-                .text("destination", |(_, step)| step.destination.as_ref())
-                .text("mode", |(_, step)| Some(&step.mode))
-                .text("reason", |(_, step)| Some(&step.reason))
-                .bigint("rows_read", |(_, step)| Some(step.rows_read))
-                .bigint("rows_written", |(_, step)| Some(step.rows_written))
-                .interval("duration", |(_, step)| Some(step.duration_us))
-                .finish(),
-            _ => return Ok(None),
-        };
-        rows.map(Some)
+        match name.name.text.as_str() {
+            "tables" => tables(transaction).await.map(Some),
+            "connections" => reports::connections(transaction.catalog()).map(Some),
+            other => dataflows::table(other, transaction.catalog(), self.lake.store()).transpose(),
+        }
     }
 
     fn table(
@@ -122,7 +102,7 @@ impl SystemTables for System {
 /// A table whose log cannot be read is still listed, with no version.
 async fn tables(transaction: &Transaction) -> Result<RecordBatch> {
     let tables: Vec<_> =
-        transaction.catalog().relations().filter(|relation| relation.as_table().is_some()).cloned().collect();
+        transaction.catalog().named_relations().filter(|relation| relation.as_table().is_some()).cloned().collect();
     let load = |table: Arc<Relation>| async move { (transaction.snapshot(table.id).await.ok(), table) };
     let tables: Vec<(Option<Arc<Snapshot>>, Arc<Relation>)> =
         stream::iter(tables).map(load).buffered(CONCURRENT_TABLES).collect().await;

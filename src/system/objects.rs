@@ -93,14 +93,14 @@ impl Objects {
     }
 
     fn add_relations(&mut self, catalog: &Catalog) {
-        let tables = catalog.relations().filter(|relation| relation.as_table().is_some());
+        let tables = catalog.named_relations().filter(|relation| relation.as_table().is_some());
         let referenced: HashSet<Id> = tables.flat_map(|table| table.references()).collect();
         let materializing = catalog.dataflows().filter(|dataflow| dataflow.materialized_view);
         let materialized: HashMap<Id, &Arc<Dataflow>> =
             materializing.filter_map(|dataflow| Some((*dataflow.writes.first()?, dataflow))).collect();
         let mut taken = HashSet::new();
         // Oldest first, so that a new table never takes the derived OID of an old one.
-        for relation in catalog.relations().sorted_by_key(|relation| relation.id) {
+        for relation in catalog.named_relations().sorted_by_key(|relation| relation.id) {
             let mut derive = |kind: &str, name: &str| {
                 let first = derived_oid(&format!("{kind} {} {name}", relation.id));
                 (first..=Oid::MAX).find(|oid| taken.insert(*oid)).unwrap_or(first)
@@ -139,7 +139,7 @@ impl Objects {
         !self.classes.is_empty()
             && self.owner == owner
             && same(self.catalog.schemas(), catalog.schemas())
-            && same(self.catalog.relations(), catalog.relations())
+            && same(self.catalog.named_relations(), catalog.named_relations())
             && same(self.catalog.dataflows(), catalog.dataflows())
     }
 

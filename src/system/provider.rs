@@ -20,7 +20,7 @@ use super::inspector::{Details, Inspector};
 use super::objects::Class;
 use super::table::{Context, Depends, Logs, SystemTable};
 use crate::error::Result;
-use crate::query::in_memory;
+use crate::query::plan::in_memory;
 use crate::types::{OID, TEXT};
 
 pub struct Provider {

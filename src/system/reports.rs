@@ -7,15 +7,6 @@ use super::Listing;
 use crate::error::Result;
 use crate::lake::HistoryEntry;
 
-pub fn dataflows(catalog: &Catalog) -> Result<RecordBatch> {
-    Listing::of(&catalog.dataflows().collect::<Vec<_>>())
-        .text("name", |dataflow| Some(&dataflow.name))
-        .text("definition", |dataflow| Some(dataflow.statement()))
-        .text("schedule", |_| None::<&str>)
-        .timestamp("next_refresh_at", |_| None)
-        .finish()
-}
-
 /// A connection whose address holds a secret is never made.
 pub fn connections(catalog: &Catalog) -> Result<RecordBatch> {
     Listing::of(&catalog.connections().collect::<Vec<_>>())
@@ -34,11 +25,13 @@ pub fn refresh(steps: &[StepRun]) -> Result<RecordBatch> {
         .finish()
 }
 
-pub fn explained_refresh(steps: &[StepRun]) -> Result<RecordBatch> {
-    let line = |StepRun { step, destination, mode, reason, rows_read, rows_written, duration_us }: &StepRun| {
-        let into = destination.as_ref().map(|table| format!(" into {table}")).unwrap_or_default();
-        let time = *duration_us as f64 / 1000.0;
-        format!("{step}{into}: {mode}, {reason} (read={rows_read} written={rows_written} time={time:.3} ms)")
+pub fn explained_refresh(steps: &[StepRun], analyzed: bool) -> Result<RecordBatch> {
+    let line = |run: &StepRun| {
+        let StepRun { step, mode, reason, rows_read, rows_written, .. } = run;
+        let into = run.destination.as_ref().map(|table| format!(" into {table}")).unwrap_or_default();
+        let time = run.duration_us as f64 / 1000.0;
+        let measured = format!(" (read={rows_read} written={rows_written} time={time:.3} ms)");
+        format!("{step}{into}: {mode}, {reason}{}", if analyzed { &measured } else { "" })
     };
     lines("QUERY PLAN", &steps.iter().map(line).collect::<Vec<_>>())
 }

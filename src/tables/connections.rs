@@ -9,7 +9,7 @@ use super::Tables;
 use crate::error::{Error, Result, SqlState};
 use crate::query::names;
 use crate::sql::Name;
-use crate::storage::check_connection;
+use crate::storage::{SMTP, check_connection};
 
 impl Tables<'_> {
     pub fn create_connection(
@@ -28,12 +28,14 @@ impl Tables<'_> {
             None => (self.transaction.new_id(), name.text.clone()),
         };
         // A database's connection is chosen by name, but any other by its address, which must leave no doubt.
-        let is_rival =
-            |other: &Connection| other.id != id && other.url.trim_end_matches('/') == url.trim_end_matches('/');
+        let is_rival = |other: &Connection| {
+            let both_send_mail = other.url.starts_with(SMTP) && url.starts_with(SMTP);
+            other.id != id && (both_send_mail || other.url.trim_end_matches('/') == url.trim_end_matches('/'))
+        };
         if !url.starts_with("postgres")
             && let Some(rival) = self.catalog().connections().find(|other| is_rival(other))
         {
-            let message = format!("connection \"{}\" is already for \"{url}\"", rival.name);
+            let message = format!("connection \"{}\" is already for \"{}\"", rival.name, rival.url);
             return Err(Error::new(SqlState::DUPLICATE_OBJECT, message).hint("Replace or drop that connection."));
         }
         self.transaction.put(Connection { id, name, url: url.to_owned(), options });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakewire_catalog::{Dataflow, Id, Relation, Rule};
+use lakewire_catalog::{Dataflow, Id, Relation, Rule, STATE_SCHEMA};
 
 use super::{Tables, noun};
 use crate::error::{Error, Result, SqlState};
@@ -45,12 +45,7 @@ impl Tables<'_> {
     }
 
     pub fn dataflow(&self, name: &Name) -> Result<Arc<Dataflow>> {
-        let all = || self.catalog().dataflows().map(|dataflow| dataflow.name.as_str());
-        let found = names::position("dataflow", name, all())?.and_then(|index| self.catalog().dataflows().nth(index));
-        found.cloned().ok_or_else(|| {
-            let error = Error::new(SqlState::UNDEFINED_OBJECT, format!("dataflow \"{name}\" does not exist"));
-            names::suggest(error, &name.text, all())
-        })
+        names::dataflow(self.catalog(), name)
     }
 
     fn drop_schema(&mut self, name: &Name, cascade: bool) -> Result<()> {
@@ -68,7 +63,7 @@ impl Tables<'_> {
     /// Its tables stay, and another dataflow may adopt them.
     fn drop_dataflow(&mut self, dataflow: &Dataflow) {
         dataflow.writes.iter().for_each(|&table| self.release(table, &dataflow.name));
-        self.transaction.remove(dataflow.id);
+        dataflow.state_tables().chain([dataflow.id]).for_each(|id| self.transaction.remove(id));
     }
 
     pub fn release(&mut self, table: Id, dataflow: &str) {
@@ -111,8 +106,18 @@ impl Tables<'_> {
                 }
             }
         }
-        doomed.iter().for_each(|relation| self.transaction.remove(relation.id));
+        for relation in doomed {
+            self.drop_marks(relation.id);
+            self.transaction.remove(relation.id);
+        }
         Ok(())
+    }
+
+    /// Drops what `MERGE ON` remembers of the table's deleted and unchanged rows.
+    pub fn drop_marks(&mut self, table: Id) {
+        let prefix = marks_prefix(table);
+        let marks = self.catalog().relations_in(STATE_SCHEMA).filter(|state| state.name.starts_with(&prefix));
+        marks.map(|state| state.id).collect::<Vec<_>>().into_iter().for_each(|id| self.transaction.remove(id));
     }
 
     fn cascade_to(&self, cascade: bool, dependent: &str, dropped: &str) -> Result<()> {
@@ -125,4 +130,9 @@ impl Tables<'_> {
             .detail(format!("It is needed by {dependent}."))
             .hint("Use DROP ... CASCADE to drop the dependent objects too."))
     }
+}
+
+/// How the names of those tables start.
+pub fn marks_prefix(table: Id) -> String {
+    format!("marks-{table}-")
 }

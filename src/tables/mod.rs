@@ -18,6 +18,7 @@ use std::sync::Arc;
 use lakewire_catalog::{Catalog, Id, Kind, Relation, Table};
 
 pub use self::create::new_columns;
+pub use self::drop::marks_prefix;
 pub use self::write::check_not_replaced;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;

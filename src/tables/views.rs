@@ -12,7 +12,7 @@ impl Tables<'_> {
     pub async fn create_view(&mut self, create: &CreateView) -> Result<()> {
         let (query, reads) = {
             let mut binder = self.binder();
-            (binder.bind(&create.query.tree)?, binder.reads)
+            (binder.bind_stored(&create.query.tree)?, binder.reads)
         };
         let (schema, existing) = self.place(&create.name, create.temporary || self.any_temporary(&reads.relations))?;
         let mut columns: Vec<String> = query.column_names().map(Into::into).collect();

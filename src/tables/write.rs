@@ -6,7 +6,7 @@ use lakewire_catalog::{Origin, Relation};
 
 use super::Tables;
 use crate::error::{Error, Result, SqlState};
-use crate::lake::{self, Change, Conflicts, FileSet, Written};
+use crate::lake::{self, Change, Conflicts, Deletions, FileSet, Rewritten, Written};
 use crate::query::{Query, Target, rows_read};
 use crate::sql::TableName;
 
@@ -33,7 +33,7 @@ impl Tables<'_> {
         self.append(target, &plan).await
     }
 
-    pub(super) async fn append(&mut self, target: &Target, rows: &LogicalPlan) -> Result<Loaded> {
+    pub async fn append(&mut self, target: &Target, rows: &LogicalPlan) -> Result<Loaded> {
         let engine = &self.environment.engine;
         let plan = engine.compile(rows).await?;
         let Written { files, rows } = self.write(target, engine.partitions(plan.clone())?).await?;
@@ -67,11 +67,25 @@ impl Tables<'_> {
             .await
     }
 
+    /// Removes rows by their ids in the target's snapshot.
+    pub async fn delete(&mut self, target: &Target, ids: &[i64], deletion_vectors: bool) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let mut deletions = Deletions::default();
+        let rows = ids.iter().filter(|&&id| deletions.insert(id)).count() as u64;
+        let Rewritten { added, removed } =
+            lake::remove_rows(&target.relation.name, &target.snapshot.file_set(), deletions, deletion_vectors).await?;
+        let (operation, conflicts) = ("DELETE", Conflicts::Files);
+        let change = Change { operation, added, removed, conflicts, changes_rows: true, changes_keys: false, rows };
+        self.transaction.stage(target.relation.id, change).await
+    }
+
     pub async fn truncate(&mut self, name: &TableName) -> Result<()> {
         self.empty(&self.writable(name).await?, "TRUNCATE").await
     }
 
-    pub(super) async fn empty(&mut self, target: &Target, operation: &'static str) -> Result<()> {
+    pub async fn empty(&mut self, target: &Target, operation: &'static str) -> Result<()> {
         let change = Change {
             operation,
             added: Vec::new(),

@@ -51,9 +51,14 @@ impl OpenFile {
     pub(super) async fn open(scan: Arc<Scan>, index: usize) -> Result<Self> {
         let data = scan.files.files.get(index).ok_or_else(|| Error::internal("a row id names no file"))?.clone();
         let footer = read_footer(&scan.files.location, &data).await?;
-        let deleted = match &data.add().deletion_vector {
-            Some(vector) => deletion_vector::read(&scan.files.location, vector).await,
-            None => Ok(RoaringBitmap::new()),
+        let mut deleted = RoaringBitmap::new();
+        let deleted = match (&data.only, &data.add().deletion_vector) {
+            (Some(only), _) => {
+                deleted.insert_range(0..footer.metadata().file_metadata().num_rows() as u32);
+                Ok(deleted - only)
+            }
+            (None, Some(vector)) => deletion_vector::read(&scan.files.location, vector).await,
+            (None, None) => Ok(deleted),
         };
         let deleted = deleted.map_err(|error| unreadable(&data, error))?;
         let sources = locate(&scan, &data, &footer).map_err(|error| unreadable(&data, error))?;

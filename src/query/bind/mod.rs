@@ -17,7 +17,9 @@ mod membership;
 mod outer;
 mod pivot;
 mod predicate;
+mod preview;
 mod query;
+mod reads;
 mod row;
 mod runtime;
 mod scope;
@@ -25,6 +27,7 @@ mod select;
 mod select_list;
 mod set_function;
 mod set_operation;
+mod step;
 mod subquery;
 mod summarize;
 mod system;
@@ -35,18 +38,20 @@ mod unpivot;
 mod values;
 mod window;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{Column as PlanColumn, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use lakewire_catalog::{Id, ViewSource};
+use lakewire_catalog::{Taken, ViewSource};
 use sqlparser::ast;
 
 pub use self::changes::{Edits, RowChanges};
 use self::query::CommonTable;
+pub use self::reads::{Feed, Input, Reads};
 use self::scope::{Column, Output, Relation, Scope};
+pub use self::step::RowTest;
 pub use self::target::Target;
 use super::semantics::{Semantics, Typed};
 use super::{Environment, Query, plan};
@@ -73,22 +78,12 @@ pub struct Binder<'a> {
     subquery_names: HashMap<usize, String>,
     /// The `n` of each column that is a table's `varchar(n)` column, selected as it is.
     max_lengths: HashMap<PlanColumn, u32>,
+    /// In a dataflow's step, the files that it has taken.
+    taken: Option<Arc<Taken>>,
+    /// In a preview, the schema and name of each table that a step would write, with that step's result.
+    stand_ins: Vec<(String, String, Query)>,
+    is_stored: bool,
     pub reads: Reads,
-}
-
-/// What a statement's result depends on.
-#[derive(Clone, Debug, Default)]
-pub struct Reads {
-    /// The relations that its own text names.
-    pub named: Vec<ViewSource>,
-    /// Those, and the relations behind its views.
-    pub relations: BTreeSet<Id>,
-    pub steps: BTreeSet<String>,
-    /// The state of each table (with its id), view and file. While these stay equal so does the result, unless it is
-    /// volatile.
-    pub fingerprints: BTreeSet<(Option<Id>, String)>,
-    pub volatile: bool,
-    pub folder: bool,
 }
 
 impl<'a> Binder<'a> {
@@ -106,6 +101,9 @@ impl<'a> Binder<'a> {
             nodes_copied: 0,
             subquery_names: HashMap::new(),
             max_lengths: HashMap::new(),
+            taken: None,
+            stand_ins: Vec::new(),
+            is_stored: false,
             reads: Reads::default(),
         }
     }
@@ -116,9 +114,10 @@ impl<'a> Binder<'a> {
         Ok(Query { plan, schema: Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>())) })
     }
 
-    /// Lets later queries read `result` by the step's name.
-    pub fn add_step(&mut self, name: &str, result: &Query) {
-        self.common_tables.push(CommonTable::step(name, Relation::from_query(result)));
+    /// A query whose text is kept, to be bound again for others.
+    pub fn bind_stored(&mut self, query: &ast::Query) -> Result<Query> {
+        self.is_stored = true;
+        self.bind(query)
     }
 
     /// The same rows under the names and types of `schema`.

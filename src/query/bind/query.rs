@@ -157,8 +157,7 @@ impl Binder<'_> {
         let ids = rows.schema().columns();
         let spool = Spool::new(self.environment.engine.clone(), self.renamed(Relation::of(rows))?.plan);
         let scan = plan::scan(self.fresh_name("once"), Arc::new(spool))?;
-        let restored = plan::columns(&scan).zip(&ids).map(|(column, id)| plan::named(column, id));
-        plan::project(scan, restored)
+        plan::renamed(scan, &ids)
     }
 
     fn recursive(&mut self, name: &str, table: &ast::Cte) -> Result<Relation> {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use lakewire_catalog::{self as catalog, Kind, Rule, View, ViewSource};
+use lakewire_catalog::{self as catalog, Kind, Node, Rule, View, ViewSource};
 use sqlparser::ast;
 
-use super::Binder;
 use super::scope::Relation;
+use super::{Binder, Feed, Input};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::{AsOf, Table};
 use crate::query::{names, plan};
@@ -26,6 +26,9 @@ impl Binder<'_> {
             && version.is_none()
             && let Some(rows) = self.common_table(&name.name)?
         {
+            return Ok(rows);
+        }
+        if let (None, Some(rows)) = (version, self.stand_in(&name)?) {
             return Ok(rows);
         }
         let catalog = self.transaction.catalog();
@@ -88,10 +91,21 @@ impl Binder<'_> {
         for (column, stored) in rows.columns.iter().zip(&snapshot.layout().columns) {
             self.max_lengths.extend(stored.max_length.map(|length| (column.id.clone(), length)));
         }
-        if version.is_none() {
+        let feed = if version.is_none() {
             mark_primary_key(&mut rows, table);
-        }
+            Feed::Table(table.id, snapshot, (0..rows.columns.len()).collect())
+        } else {
+            Feed::Whole(snapshot.fingerprint())
+        };
+        self.note_input(&rows, Some(Node::Table(table.id)), feed);
         Ok(rows)
+    }
+
+    pub(super) fn note_input(&mut self, rows: &Relation, node: Option<Node>, feed: Feed) {
+        if self.taken.is_some() {
+            let columns = rows.columns.iter().map(|column| column.name.clone()).collect();
+            self.reads.inputs.push(Input::new(&rows.plan, node, columns, feed));
+        }
     }
 
     pub fn as_of(&mut self, point: &PointInTime) -> Result<AsOf> {
@@ -127,6 +141,7 @@ impl Binder<'_> {
             return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message));
         }
         self.reads.fingerprints.insert((None, format!("{:?} {}", view.columns, view.sql)));
+        self.reads.views.push(view.sql.clone());
         let query = sql::parse_query(&view.sql)?;
         let around = (std::mem::take(&mut self.common_tables), std::mem::take(&mut self.outer));
         self.views.push(view.sources.clone());

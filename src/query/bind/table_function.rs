@@ -14,7 +14,7 @@ use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 use super::scope::{Output, Relation, Scope};
 use super::select_list::{parts, unnest};
 use super::set_function::{SERIES_TIMESTAMP, element_type, follows_calendar, returns_set};
-use super::{Binder, grouping, subquery};
+use super::{Binder, Feed, grouping, subquery};
 use crate::error::{Error, Result, SqlState};
 use crate::query::semantics::Typed;
 use crate::query::{names, plan};
@@ -22,7 +22,7 @@ use crate::source::{Call, Choice, Sources};
 use crate::sql::{Name, TableName};
 
 /// What a misspelt name is likely to mean here, besides a reader.
-const FUNCTIONS: [&str; 2] = ["generate_series", "unnest"];
+const FUNCTIONS: [&str; 3] = ["generate_series", "preview", "unnest"];
 
 impl Binder<'_> {
     pub(super) fn table_function(
@@ -39,6 +39,9 @@ impl Binder<'_> {
             }
             let call = self.reader_call(function, args)?;
             return self.reader(call, alias);
+        }
+        if function == "preview" && !with_ordinality {
+            return self.preview(args, alias);
         }
         if function == "pg_get_keywords"
             && args.is_empty()
@@ -111,16 +114,29 @@ impl Binder<'_> {
             };
             options.push((name.value.to_lowercase(), self.evaluate(value, None)?));
         }
-        Ok(Call { function, path, query, options, zone: self.semantics.zone, folder: None })
+        Ok(Call::new(function, path, query, options, self.semantics.zone))
     }
 
     fn reader(&mut self, call: Call, alias: Option<&ast::TableAlias>) -> Result<Relation> {
-        let function = call.function.clone();
-        let source = self.environment.open(self.transaction.catalog(), call)?;
-        self.reads.fingerprints.insert((None, source.fingerprint));
-        self.reads.folder |= source.is_folder;
+        let (function, node) = (call.function.clone(), call.node());
+        let source = if call.wants_new_files_only()? {
+            let taken = self.taken.as_ref().filter(|_| self.views.is_empty()).ok_or_else(|| {
+                Error::unsupported("new_files_only outside a dataflow's step")
+                    .detail("Only a dataflow remembers which files it has read.")
+            })?;
+            let (source, arrivals) = self.environment.open_new_files(self.transaction.catalog(), call, taken)?;
+            self.reads.arrivals.push(arrivals);
+            source
+        } else {
+            let source = self.environment.open(self.transaction.catalog(), call)?;
+            self.reads.fingerprints.insert((None, source.fingerprint.clone()));
+            self.reads.folder |= source.parts.is_some();
+            source
+        };
         self.reads.volatile |= source.volatile;
-        self.renamed(Relation::of(source.plan))?.labelled(None, &function).aliased(alias)
+        let rows = self.renamed(Relation::of(source.plan))?;
+        self.note_input(&rows, Some(node), source.parts.map_or(Feed::Whole(source.fingerprint), Feed::Folder));
+        rows.labelled(None, &function).aliased(alias)
     }
 
     /// The FROM clause of a SELECT. A reader that stands alone there opens only the files that WHERE leaves.
@@ -143,7 +159,10 @@ impl Binder<'_> {
             && Sources::FUNCTIONS.contains(&function.text.as_str())
         {
             let mut call = self.reader_call(function.text, &args.args)?;
-            let listing = Sources::list(&self.environment.engine.lake, self.transaction.catalog(), &call);
+            if call.wants_new_files_only()? {
+                return self.reader(call, alias.as_ref());
+            }
+            let listing = Sources::list(&self.environment.engine.lake, self.transaction.catalog(), &mut call);
             let mut folder = self.environment.wait(listing)?;
             if let Some(folder) = &mut folder
                 && let Some(paths) = folder.paths()
@@ -237,6 +256,7 @@ impl Binder<'_> {
         }
         let call = TableFunctionArgs::new(&literals, &self.environment.engine.state);
         let rows = self.scan("series", functions_table::generate_series().create_table_provider_with_args(call)?)?;
+        self.note_input(&rows, None, Feed::Whole(format!("{literals:?}")));
         let value = Typed::new(cast(rows.columns[0].expr(), computed_as.clone()), computed_as);
         let value = self.semantics.convert(value, &data_type)?;
         self.select_outputs(rows.plan, vec![Output::new("series", value)])

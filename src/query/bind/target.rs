@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 use lakewire_catalog::{self as catalog, Constraint, Id, Rule};
 use sqlparser::ast;
@@ -134,12 +133,16 @@ impl Binder<'_> {
         Ok(condition.column_refs().into_iter().map(|column| column.name.clone()).sorted().collect())
     }
 
-    fn check_condition(&mut self, check: &ast::Expr, schema: &SchemaRef, table: &str) -> Result<Expr> {
+    pub(super) fn check_condition(&mut self, check: &ast::Expr, schema: &SchemaRef, table: &str) -> Result<Expr> {
         let rows = LogicalPlan::EmptyRelation(datafusion::logical_expr::EmptyRelation {
             produce_one_row: false,
             schema: Arc::new(DFSchema::try_from(schema.clone())?),
         });
-        let condition = self.row_condition(check, &Relation::of(rows).labelled(None, table).columns, "CHECK")?;
+        self.check_on(check, &Relation::of(rows).labelled(None, table))
+    }
+
+    pub(super) fn check_on(&mut self, check: &ast::Expr, rows: &Relation) -> Result<Expr> {
+        let condition = self.row_condition(check, &rows.columns, "CHECK")?;
         refuse([(has_subquery(&condition), "a subquery in a CHECK")])?;
         Ok(condition)
     }
@@ -147,11 +150,7 @@ impl Binder<'_> {
     /// The table's CHECK constraints, ours and those that another engine keeps in its log, ready for the writer.
     pub fn row_check(&mut self, target: &Target) -> Result<Option<RowCheck>> {
         let (table, schema) = (target.relation.name.clone(), target.snapshot.layout().schema());
-        let planned_schema = DFSchema::try_from(schema.clone())?;
-        let mut compile = |check: ast::Expr| -> Result<Arc<dyn PhysicalExpr>> {
-            let condition = self.check_condition(&check, &schema, &table)?;
-            Ok(self.environment.engine.state.create_physical_expr(condition, &planned_schema)?)
-        };
+        let mut compile = |check: ast::Expr| self.row_test(&check, &schema, &table);
         let mut checks = Vec::new();
         for constraint in target.constraints() {
             if let Rule::Check { sql } = &constraint.rule {
@@ -171,8 +170,7 @@ impl Binder<'_> {
         }
         Ok(Some(Arc::new(move |rows: &RecordBatch| {
             for (name, check, null_fails) in &checks {
-                let passes = check.evaluate(rows)?.into_array(rows.num_rows())?;
-                if let Some(row) = passes.as_boolean().iter().position(|passes| !passes.unwrap_or(!null_fails)) {
+                if let Some(row) = check(rows)?.iter().position(|passes| !passes.unwrap_or(!null_fails)) {
                     let values = rows.columns().iter().map(|column| types::text_of(column, row)).join(", ");
                     let message = format!("new row for relation \"{table}\" violates check constraint \"{name}\"");
                     return Err(Error::new(SqlState::CHECK_VIOLATION, message)

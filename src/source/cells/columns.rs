@@ -26,6 +26,7 @@ pub struct Columns {
     pub is_unsettled: bool,
 }
 
+#[derive(Clone)]
 pub struct Column {
     pub name: String,
     pub data_type: DataType,
@@ -35,6 +36,7 @@ pub struct Column {
     pub doubt: Option<Doubt>,
 }
 
+#[derive(Clone)]
 pub enum Origin {
     /// A field, at its position in each file.
     Field(Reading, Vec<Option<usize>>),
@@ -44,8 +46,13 @@ pub enum Origin {
 }
 
 impl Columns {
-    /// `surveys` are those of the `chosen` files of the folder.
-    pub fn settle(folder: &Folder, chosen: &[usize], surveys: &[Arc<Survey>]) -> Result<Self> {
+    /// `surveys` are those of the `chosen` files of the folder, and `earlier` the columns of files read before them.
+    pub fn settle(
+        folder: &Folder,
+        chosen: &[usize],
+        surveys: &[Arc<Survey>],
+        earlier: &[(String, DataType)],
+    ) -> Result<Self> {
         let (settings, extras) = (folder.settings.as_ref(), folder.extras);
         let names: Vec<Vec<&str>> = surveys.iter().map(|survey| kept_names(survey)).collect();
         let mut fields = match_names(&names);
@@ -69,14 +76,16 @@ impl Columns {
         let mut settled = Self { columns: Vec::new(), notices: Vec::new(), is_unsettled };
         let (for_fields, for_constants) = declared.split_at(fields.len());
         for ((field, evidence), &declared) in fields.into_iter().zip(evidence).zip(for_fields) {
-            settled.add_field(field, evidence, declared, settings, habits);
+            let inherited = inherited_type(&field.name, evidence.has_value, earlier);
+            settled.add_field(field, evidence, declared.or(inherited.as_ref()), settings, habits);
         }
         if settings.date_format.is_some() && !settled.columns.iter().any(|column| column.data_type.is_temporal()) {
             let notice = "dateformat fits no column; declare one in types to see which of its values does not fit";
             settled.notices.push(notice.to_owned());
         }
         for (constant, &declared) in constants.into_iter().zip(for_constants) {
-            let values = path_values(&constant, chosen.iter().copied(), declared, settings)?;
+            let inherited = inherited_type(&constant.name, true, earlier);
+            let values = path_values(&constant, chosen.iter().copied(), declared.or(inherited.as_ref()), settings)?;
             let (data_type, origin) = (values.data_type().clone(), Origin::Constant(values));
             settled.columns.push(Column { name: constant.name, data_type, max_length: None, origin, doubt: None });
         }
@@ -118,6 +127,12 @@ impl Columns {
             doubt: inferred.err(),
         });
     }
+}
+
+/// A column that was text stays text though today's codes are all digits, and an empty one stays what it was.
+fn inherited_type(name: &str, has_value: bool, earlier: &[(String, DataType)]) -> Option<Declared> {
+    let (_, data_type) = earlier.iter().find(|(other, _)| other.to_lowercase() == name.to_lowercase())?;
+    (!has_value || *data_type == types::TEXT).then(|| Declared { data_type: data_type.clone(), max_length: None })
 }
 
 /// The columns that the files' paths give, as far as can be told without opening the files.

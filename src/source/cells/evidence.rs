@@ -12,7 +12,7 @@ use super::settings::Settings;
 use crate::types;
 
 /// How a column's cells become values.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Reading {
     Text,
     Boolean,

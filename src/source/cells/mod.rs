@@ -33,7 +33,7 @@ use self::format::Format;
 use self::scan::FileTable;
 pub use self::settings::{Settings, must_differ};
 use super::options::Extras;
-use super::{Call, Guess, Inference, Source};
+use super::{Call, Guess, Inference, Parts, Source};
 use crate::error::Result;
 use crate::storage::{Listing, redact};
 
@@ -75,7 +75,7 @@ impl Folder {
                 None => ((0..self.listing.files.len()).collect(), Vec::new()),
             };
             let (surveys, holds) = survey::sample(&self, &chosen, &signature, cache).await?;
-            let columns = Columns::settle(&self, &chosen, &surveys);
+            let columns = Columns::settle(&self, &chosen, &surveys, &call.earlier_columns);
             // The choice is void if its filter turns out to mean a column in the files, or if they are all empty.
             let is_void = match &columns {
                 Ok(columns) => !filtered.iter().all(|name| columns.is_from_paths(name)),
@@ -93,7 +93,7 @@ impl Folder {
             || cache.has_failed(&fingerprint);
         if needs_whole && surveys.iter().any(|survey| survey.pieces.is_none()) {
             surveys = survey::complete(surveys, &signature, cache).await?;
-            columns = Columns::settle(&self, &chosen, &surveys)?;
+            columns = Columns::settle(&self, &chosen, &surveys, &call.earlier_columns)?;
         }
 
         let of_files = surveys.iter().flat_map(|survey| survey.notices()).take(MAX_NOTICES);
@@ -102,7 +102,11 @@ impl Folder {
         let guess = is_guess.then(|| Guess { cache: Arc::clone(cache), fingerprint: fingerprint.clone() });
         let table =
             FileTable::new(&redact(&call.path), columns.columns, surveys, holds, Arc::clone(cache), &fingerprint);
-        let plan = call.scan(Arc::new(table))?.build()?;
-        Ok(Source { plan, fingerprint, is_folder: self.listing.is_folder, volatile: false, notices, guess })
+        let parts = self.listing.is_folder.then(|| {
+            let (table, call, reading) = (table.clone(), call.alike(), format!("{signature} {:?}", table.readings()));
+            let rows = move |places: &[usize]| Ok(call.scan(Arc::new(table.some_files(places)))?.build()?);
+            Parts::new(chosen.iter().map(|&place| &self.listing.files[place]), reading, rows)
+        });
+        Ok(Source { parts, notices, guess, ..Source::new(call.scan(Arc::new(table))?.build()?, fingerprint) })
     }
 }

@@ -1,7 +1,7 @@
 //! Reads numbers, and refuses whatever a number would not keep: a leading zero, a plus sign, a digit.
 
 /// How numbers are punctuated. Where thousands may be set apart, a no-break space does so too.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Marks {
     pub decimal: u8,
     pub thousands: Option<u8>,

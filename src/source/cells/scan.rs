@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{AsArray, RecordBatch, StringViewArray};
 use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -26,9 +26,12 @@ use futures::{TryStreamExt, stream};
 
 use super::cache::Cache;
 use super::columns::{Column, Origin};
+use super::evidence::Reading;
 use super::format::Hold;
 use super::reader::{Reader, Task};
 use super::survey::{PIECE_BYTES, Piece, Survey};
+use crate::source::PART;
+use crate::types::TEXT;
 
 /// Opening a file takes about as long as reading so much of it.
 const OPENING_BYTES: u64 = 16 << 10;
@@ -55,12 +58,9 @@ impl FileTable {
         cache: Arc<Cache>,
         fingerprint: &str,
     ) -> Self {
-        let fields: Fields =
-            columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true)).collect();
-        let schema = Arc::new(Schema::new(fields));
         Self {
             path: path.into(),
-            schema,
+            schema: schema_of(&columns),
             columns: columns.into(),
             wanted: (0..files.len()).collect(),
             files: files.into(),
@@ -68,6 +68,21 @@ impl FileTable {
             cache,
             fingerprint: fingerprint.into(),
         }
+    }
+
+    pub fn readings(&self) -> Vec<Reading> {
+        let reading =
+            |column: &Column| if let Origin::Field(reading, _) = column.origin { Some(reading) } else { None };
+        self.columns.iter().filter_map(reading).collect()
+    }
+
+    /// Only the files at `places`, with each one's name as a last column.
+    pub fn some_files(&self, places: &[usize]) -> Self {
+        let names = StringViewArray::from_iter_values(self.files.iter().map(|survey| &survey.file.input.name));
+        let origin = Origin::Constant(Arc::new(names));
+        let name = Column { name: PART.into(), data_type: TEXT, max_length: None, origin, doubt: None };
+        let columns: Arc<[Column]> = self.columns.iter().cloned().chain([name]).collect();
+        Self { schema: schema_of(&columns), columns, wanted: places.into(), ..self.clone() }
     }
 
     fn surveys(&self) -> impl Iterator<Item = &Arc<Survey>> {
@@ -127,6 +142,11 @@ impl FileTable {
             .with_num_rows(if is_exact { Precision::Exact(rows) } else { Precision::Inexact(rows) })
             .with_total_byte_size(Precision::Inexact(bytes / self.columns.len() * schema.fields().len()))
     }
+}
+
+fn schema_of(columns: &[Column]) -> SchemaRef {
+    let fields = columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true));
+    Arc::new(Schema::new(fields.collect::<Fields>()))
 }
 
 #[async_trait]

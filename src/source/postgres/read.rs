@@ -55,7 +55,7 @@ pub async fn open(catalog: &Catalog, connection: &str, table_or_query: &str) -> 
     let fingerprint = format!("{FUNCTION}({}, {from})", endpoint.address());
     let table: Arc<dyn TableProvider> = Arc::new(Table::new(endpoint, from, columns));
     let plan = LogicalPlanBuilder::scan(TableReference::bare(FUNCTION), provider_as_source(table), None)?.build()?;
-    Ok(Source { plan, fingerprint, is_folder: false, volatile: true, notices, guess: None })
+    Ok(Source { volatile: true, notices, ..Source::new(plan, fingerprint) })
 }
 
 #[derive(Debug)]

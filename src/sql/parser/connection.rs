@@ -36,7 +36,7 @@ impl Parser<'_> {
         Ok((option, self.connection_setting()?))
     }
 
-    fn connection_setting(&mut self) -> Result<Setting> {
+    pub(super) fn connection_setting(&mut self) -> Result<Setting> {
         if self.eat("ENV") {
             return self.parenthesized(Self::string).map(Setting::Environment);
         }

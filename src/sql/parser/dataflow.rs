@@ -7,61 +7,85 @@ use sqlparser::tokenizer::Token;
 use super::Parser;
 use crate::error::{Error, Result, SqlState};
 use crate::sql::{
-    Constraint, CreateDataflow, Destination, Existing, Method, Name, Parameter, Refresh, Rule, Statement, Step,
+    CreateDataflow, DataflowChange, DataflowText, Destination, Existing, Method, Name, Parameter, Policy, Refresh,
+    Schedule, Sql, Statement, Step, schedule,
 };
+
+const MAX_RETRIES: u32 = 100;
 
 impl Parser<'_> {
     /// `start` is the index of the word `DATAFLOW`.
     pub(super) fn create_dataflow(&mut self, or_replace: bool, start: usize) -> Result<Statement> {
         self.refuse("CREATE DATAFLOW", &["IF NOT EXISTS"])?;
+        let name_start = self.inner.index();
         let name = self.unqualified_name()?;
+        let name_end = self.end_of_last();
         let parameters = self.optional_list(Self::parameter)?;
-        self.refuse("CREATE DATAFLOW ...", &["SCHEDULE", "WITH"])?;
+        let schedule_start = self.end_of_last();
+        let schedule = self.after("SCHEDULE", Self::schedule)?;
+        let schedule_end = self.end_of_last();
+        let policy = self.policy()?;
         self.expect("AS")?;
         let steps = self.list(Self::step)?;
         check_distinct("parameter", parameters.iter().map(|parameter| &parameter.name))?;
         check_distinct("step", steps.iter().map(|step| &step.name))?;
-        let definition = self.text_since(start).to_owned();
+        let text = self.dataflow_text([start, name_start], [name_end, schedule_start, schedule_end]);
         Ok(Statement::CreateDataflow(Box::new(CreateDataflow {
             name,
             materialized_view: false,
             existing: if or_replace { Existing::Replace } else { Existing::Fail },
             parameters,
+            schedule,
+            policy,
             steps,
             with_data: self.data_clause(),
-            definition,
+            text,
         })))
     }
 
     /// `start` is the index of the word `MATERIALIZED`.
     pub(super) fn create_materialized_view(&mut self, or_replace: bool, start: usize) -> Result<Statement> {
-        let kind = self.text_since(start);
+        let kind = format!("{} ", self.text_since(start));
         let existing = self.existing(or_replace)?;
-        let start = self.inner.index();
+        let name_start = self.inner.index();
         let name = self.table_name()?;
-        let constraints = self.optional_list(|parser| {
-            if parser.at_constraint() {
-                parser.step_constraint()
-            } else {
-                Err(parser.unsupported("a column list on a materialized view").hint("Name the columns in the query."))
-            }
-        })?;
+        let name_end = self.end_of_last();
+        let (constraints, expectations) = self.step_constraints(&name, true)?;
         let partition_by = self.partitioned_by()?;
-        self.refuse("CREATE MATERIALIZED VIEW ...", &["SCHEDULE", "TABLESPACE", "USING", "WITH"])?;
+        let schedule_start = self.end_of_last();
+        let schedule = self.after("SCHEDULE", Self::schedule)?;
+        let schedule_end = self.end_of_last();
+        self.refuse("CREATE MATERIALIZED VIEW ...", &["TABLESPACE", "USING", "WITH"])?;
         self.expect("AS")?;
+        let (table, method) = (name.clone(), Method::Replace);
         let destination =
-            Destination { table: name.clone(), connection: None, constraints, partition_by, method: Method::Replace };
+            Destination { table, connection: None, constraints, expectations, partition_by, method, merge: None };
         let step = Step { name: name.name.clone(), query: self.stored_query()?, destination: Some(destination) };
-        let definition = format!("{kind} {}", self.text_since(start));
+        let text = self.dataflow_text([start, name_start], [name_end, schedule_start, schedule_end]);
         Ok(Statement::CreateDataflow(Box::new(CreateDataflow {
             name,
             materialized_view: true,
             existing,
             parameters: Vec::new(),
+            schedule,
+            policy: Policy::default(),
             steps: vec![step],
             with_data: self.data_clause(),
-            definition,
+            text: DataflowText { kind, ..text },
         })))
+    }
+
+    /// The byte at which the last token that was read ends.
+    fn end_of_last(&self) -> usize {
+        self.bytes[..self.inner.index().min(self.bytes.len())].last().map_or(0, |last| last.end)
+    }
+
+    /// `tokens` start the first two pieces, and `bytes` the other three.
+    fn dataflow_text(&self, tokens: [usize; 2], bytes: [usize; 3]) -> DataflowText {
+        let ([a, b], [c, d, e]) = (tokens.map(|index| self.bytes[index].start), bytes);
+        let [kind, name, before_schedule, schedule, rest] =
+            [a..b, b..c, c..d, d..e, e..self.end_of_last()].map(|piece| self.text[piece].to_owned());
+        DataflowText { kind, name, before_schedule, schedule, rest }
     }
 
     fn parameter(&mut self) -> Result<Parameter> {
@@ -71,6 +95,48 @@ impl Parser<'_> {
         Ok(Parameter { name, declared, default: self.expr()? })
     }
 
+    pub fn schedule(&mut self) -> Result<Sql<Schedule>> {
+        let (start, position) = (self.inner.index(), self.position());
+        let schedule = match self.eat_any(&["EVERY", "CRON", "ON UPDATE"]) {
+            Some("EVERY") => Schedule::every(&self.string()?),
+            Some("CRON") => Schedule::cron(&self.string()?, self.after("AT TIME ZONE", Self::string)?.as_deref()),
+            Some(_) => Ok(Schedule::OnUpdate),
+            None => return Err(self.expected("EVERY, CRON or ON UPDATE")),
+        };
+        let tree = Box::new(schedule.map_err(|error| error.position(position))?);
+        Ok(Sql { tree, text: self.text_since(start).to_owned() })
+    }
+
+    fn policy(&mut self) -> Result<Policy> {
+        let mut policy = Policy::default();
+        let options = self.after("WITH", |parser| parser.parenthesized_list(|parser| parser.option(&mut policy)))?;
+        check_distinct("option", options.iter().flatten())?;
+        Ok(policy)
+    }
+
+    fn option(&mut self, policy: &mut Policy) -> Result<Name> {
+        let (position, name) = (self.position(), self.label()?);
+        let invalid = |message: String| Error::new(SqlState::INVALID_PARAMETER_VALUE, message).position(position);
+        self.expect_token(&Token::Eq)?;
+        match name.text.as_str() {
+            "retries" => {
+                let retries = self.option_value()?.parse().ok().filter(|retries| *retries <= MAX_RETRIES);
+                policy.retries = retries.ok_or_else(|| invalid(format!("retries must be from 0 to {MAX_RETRIES}")))?;
+            }
+            "timeout" => policy.timeout = Some(schedule::timeout(&self.string()?)?),
+            "notify" => policy.notify = Some(self.connection_setting()?),
+            "notify_on" => match self.option_value()?.to_lowercase().as_str() {
+                when @ ("failure" | "completion") => policy.notifies_completion = when == "completion",
+                _ => return Err(invalid("notify_on must be 'failure' or 'completion'".into())),
+            },
+            _ => {
+                let error = invalid(format!("a dataflow has no option \"{name}\""));
+                return Err(error.hint("The options are retries, timeout, notify and notify_on."));
+            }
+        }
+        Ok(name)
+    }
+
     fn step(&mut self) -> Result<Step> {
         let name = self.name()?;
         self.expect("AS")?;
@@ -78,31 +144,17 @@ impl Parser<'_> {
         Ok(Step { name, query, destination: self.after("INTO", Self::destination)? })
     }
 
-    fn destination(&mut self) -> Result<Destination> {
-        let table = self.table_name()?;
-        let connection = self.after("AT", Self::name)?;
-        if connection.is_some() && (*self.peek(0) == Token::LParen || self.at("PARTITIONED")) {
-            return Err(self
-                .unsupported("a constraint or PARTITIONED BY on a table in another database")
-                .hint("Create the table there first. A refresh keeps its definition."));
-        }
-        let constraints = self.optional_list(Self::step_constraint)?;
-        let partition_by = self.partitioned_by()?;
-        self.refuse("", &["MERGE ON"])?;
-        let method = match self.eat_any(&["APPEND", "REPLACE"]) {
-            Some("APPEND") => Method::Append,
-            _ => Method::Replace,
+    pub(super) fn alter_dataflow(&mut self) -> Result<Statement> {
+        let name = self.name()?;
+        let change = match self.eat_any(&["SCHEDULE", "DROP SCHEDULE", "SUSPEND", "RESUME", "RENAME TO"]) {
+            Some("SCHEDULE") => DataflowChange::Schedule(Some(self.schedule()?.text)),
+            Some("DROP SCHEDULE") => DataflowChange::Schedule(None),
+            Some("SUSPEND") => DataflowChange::Suspend,
+            Some("RESUME") => DataflowChange::Resume,
+            Some(_) => DataflowChange::Rename(self.name()?),
+            None => return Err(self.expected("SCHEDULE, DROP SCHEDULE, SUSPEND, RESUME or RENAME TO")),
         };
-        Ok(Destination { table, connection, constraints, partition_by, method })
-    }
-
-    fn step_constraint(&mut self) -> Result<Constraint> {
-        let constraint = self.table_constraint()?;
-        if matches!(constraint.rule, Rule::Check(_)) && self.eat("ON MISMATCH") {
-            self.refuse("ON MISMATCH", &["DROP", "WARN"])?;
-            self.expect("FAIL")?;
-        }
-        Ok(constraint)
+        Ok(Statement::AlterDataflow(name, change))
     }
 
     pub(super) fn refresh(&mut self) -> Result<Statement> {
@@ -122,14 +174,15 @@ impl Parser<'_> {
             (name, arguments)
         };
         check_distinct("parameter", arguments.iter().map(|(name, _)| name))?;
-        let full = self.eat("FULL");
+        let extent = self.eat_any(&["FULL", "RESET"]);
+        let (full, reset, cascade) = (extent == Some("FULL"), extent == Some("RESET"), self.eat("CASCADE"));
         self.eat("WITH DATA");
-        self.refuse("REFRESH ...", &["RESET", "CASCADE", "WITH NO DATA"])?;
-        Ok(Statement::Refresh(Refresh { name, materialized_view, arguments, full }))
+        self.refuse("REFRESH ...", &["WITH NO DATA"])?;
+        Ok(Statement::Refresh(Refresh { name, materialized_view, arguments, full, reset, cascade }))
     }
 }
 
-fn check_distinct<'a>(kind: &str, mut names: impl Iterator<Item = &'a Name>) -> Result<()> {
+pub(super) fn check_distinct<'a>(kind: &str, mut names: impl Iterator<Item = &'a Name>) -> Result<()> {
     let mut seen = HashSet::new();
     match names.find(|&name| !seen.insert(name.text.as_str())) {
         Some(name) => {

@@ -92,7 +92,10 @@ impl Parser<'_> {
     }
 
     pub(super) fn alter(&mut self) -> Result<Statement> {
-        self.refuse("ALTER", &["SCHEMA", "MATERIALIZED VIEW", "MATERIALIZED LAKE VIEW", "DATAFLOW"])?;
+        if self.eat("DATAFLOW") {
+            return self.alter_dataflow();
+        }
+        self.refuse("ALTER", &["SCHEMA", "MATERIALIZED VIEW", "MATERIALIZED LAKE VIEW"])?;
         let kind = self.object_kind("ALTER")?;
         let if_exists = self.eat("IF EXISTS");
         let name = self.only_table()?;

@@ -8,6 +8,7 @@ mod copy;
 mod cursor;
 mod dataflow;
 mod definition;
+mod destination;
 mod dispatch;
 mod maintenance;
 mod rows;
