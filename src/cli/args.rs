@@ -1,6 +1,7 @@
 //! Commands and flags. Each flag has a `LAKEWIRE_*` variable, and the comments here are the help text.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::FalseyValueParser;
@@ -8,6 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::lake::StorageChoice;
 use crate::session::Config;
+use crate::wire::Limits;
 
 #[derive(Parser)]
 #[command(name = "lakewire", version, about)]
@@ -37,6 +39,9 @@ pub struct ServeArgs {
     #[command(flatten)]
     pub engine: EngineArgs,
 
+    #[command(flatten)]
+    pub limits: LimitArgs,
+
     /// The address to listen on
     #[arg(long, env = "LAKEWIRE_HOST", default_value = "127.0.0.1")]
     pub host: String,
@@ -65,6 +70,24 @@ pub struct ServeArgs {
     /// Load a small bronze, silver and gold example; safe to repeat
     #[arg(long, env = "LAKEWIRE_DEMO", value_parser = FalseyValueParser::new())]
     pub demo: bool,
+}
+
+#[derive(Args)]
+pub struct LimitArgs {
+    /// How many clients may be connected at once
+    #[arg(long, env = "LAKEWIRE_MAX_CONNECTIONS", value_name = "COUNT", default_value_t = 500)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    max_connections: u16,
+
+    /// How long a client has to log in
+    #[arg(long, env = "LAKEWIRE_LOGIN_TIMEOUT", value_name = "TIME", default_value = "30s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    login_timeout: Duration,
+
+    /// How long transactions may go on after SIGTERM or SIGINT, before they are cancelled
+    #[arg(long, env = "LAKEWIRE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "5s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    drain_timeout: Duration,
 }
 
 #[derive(Args)]
@@ -136,6 +159,12 @@ pub enum Format {
 
 pub const DEFAULT_PORT: u16 = 5439;
 const DEFAULT_WAREHOUSE: &str = "./warehouse";
+
+impl From<LimitArgs> for Limits {
+    fn from(LimitArgs { max_connections, login_timeout, drain_timeout }: LimitArgs) -> Self {
+        Self { connections: max_connections.into(), login: login_timeout, drain: drain_timeout }
+    }
+}
 
 impl From<EngineArgs> for Config {
     fn from(EngineArgs { warehouse, storage, use_machine_identity, files, memory_limit }: EngineArgs) -> Self {

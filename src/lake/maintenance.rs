@@ -93,7 +93,10 @@ impl Lake {
         }
         let retention = properties::file_retention(transaction.snapshot(table).await?.properties());
         if vacuumed.get(&table).is_none_or(|last| last.elapsed() >= retention.min(VACUUM_PERIOD)) {
-            vacuumed.insert(table, Instant::now());
+            let is_first_visit = vacuumed.insert(table, Instant::now()).is_none();
+            if is_first_visit {
+                transaction.remove_abandoned_files(table).await?;
+            }
             transaction.vacuum(table, None, false).await?;
             transaction.remove_expired_log_entries(table).await?;
         }

@@ -16,6 +16,7 @@ use super::log::{LOG_FOLDER, Log};
 use super::pins::objects_of;
 use super::{DataFile, Snapshot, Transaction, now_us, properties};
 use crate::error::Result;
+use crate::storage::is_abandoned;
 
 /// How far a file's time may lag behind the clock. Some file systems count in steps of two seconds.
 const FILE_TIME_SLACK_US: i64 = 2_000_000;
@@ -68,6 +69,22 @@ impl Transaction {
         }
         names.sort();
         Ok(names)
+    }
+
+    /// Removes what an earlier process left half written. No log can name such a file.
+    pub(super) async fn remove_abandoned_files(&self, table: Id) -> Result<()> {
+        let seen = self.snapshot(table).await?;
+        let location = seen.location();
+        if !location.is_local() {
+            return Ok(());
+        }
+        let listed: Vec<ObjectMeta> = location.store.list(Some(&location.root)).try_collect().await?;
+        for meta in listed {
+            if meta.location.filename().is_some_and(is_abandoned) {
+                location.store.delete(&meta.location).await?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn remove_expired_log_entries(&self, table: Id) -> Result<()> {

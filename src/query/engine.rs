@@ -1,6 +1,5 @@
 //! DataFusion, set up once for all clients: it optimizes and executes the plans that the binder builds.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -8,7 +7,6 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::error::DataFusionError;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::execution::memory_pool::{GreedyMemoryPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
@@ -17,6 +15,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
 use super::optimizer;
+use super::restraint::{Pool, Queue, Restrain};
 use super::unpivot::UnpivotPlanner;
 use crate::error::Result;
 use crate::lake::{ColumnCache, Lake};
@@ -27,6 +26,10 @@ const CACHE_SHARE: usize = 3;
 /// Up to this size a join's hash table is built once and shared, which spares repartitioning the larger side.
 const SHARED_JOIN_BYTES: usize = 64 << 20;
 const SHARED_JOIN_ROWS: usize = 2 << 20;
+/// An operator that spills works on one part in this many of the queries' memory at a time, over all cores.
+const PIECE_SHARE: usize = 8;
+/// About what it takes to read one sorted run back, while merging it with others.
+const MERGED_RUN_BYTES: usize = 2 << 20;
 
 pub struct Engine {
     pub lake: Arc<Lake>,
@@ -40,9 +43,12 @@ pub struct Engine {
 impl Engine {
     pub fn new(lake: Arc<Lake>, memory_limit: usize) -> Result<Self> {
         let cache_bytes = memory_limit / CACHE_SHARE;
-        let pool = TrackConsumersPool::new(GreedyMemoryPool::new(memory_limit - cache_bytes), NonZeroUsize::MIN);
+        let query_bytes = memory_limit - cache_bytes;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let piece_bytes = query_bytes / (PIECE_SHARE * cores);
         let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(pool))
+            .with_memory_pool(Arc::new(Pool::new(query_bytes, piece_bytes)))
+            .with_max_spill_merge_fan_in((piece_bytes / MERGED_RUN_BYTES).clamp(3, 64))
             .with_temp_file_path(lake.scratch_dir())
             .build_arc()?;
         let mut config = SessionConfig::new()
@@ -56,18 +62,32 @@ impl Engine {
         options.optimizer.prefer_existing_union = true;
         // It fails on an input that happens to be sorted.
         options.optimizer.enable_distinct_aggregation_soft_limit = false;
-        options.optimizer.hash_join_single_partition_threshold = SHARED_JOIN_BYTES;
-        options.optimizer.hash_join_single_partition_threshold_rows = SHARED_JOIN_ROWS;
-        let state_with = |config| {
+        // The pool keeps room for merging. A reserve for each sort would make small ones fail when memory is short.
+        options.execution.sort_spill_reservation_bytes = 0;
+        // A shared hash table cannot spill.
+        let shared_join_bytes = SHARED_JOIN_BYTES.min(query_bytes / (2 * PIECE_SHARE));
+        options.optimizer.hash_join_single_partition_threshold = shared_join_bytes;
+        options.optimizer.hash_join_single_partition_threshold_rows =
+            shared_join_bytes / (SHARED_JOIN_BYTES / SHARED_JOIN_ROWS);
+        let (queue, scratch) = (Arc::new(Queue::new(cores)), lake.scratch_dir().to_owned());
+        let state_with = |config, reads_little| {
+            let mut rules = optimizer::physical_rules();
+            rules.push(Arc::new(Restrain {
+                queue: queue.clone(),
+                scratch: scratch.clone(),
+                piece_bytes,
+                reads_little,
+            }));
             SessionStateBuilder::new()
                 .with_config(config)
                 .with_runtime_env(runtime.clone())
                 .with_optimizer_rules(optimizer::logical_rules())
-                .with_physical_optimizer_rules(optimizer::physical_rules())
+                .with_physical_optimizer_rules(rules)
                 .with_query_planner(Arc::new(Planner))
                 .build()
         };
-        let (state, serial_state) = (state_with(config.clone()), state_with(config.with_target_partitions(1)));
+        let (state, serial_state) =
+            (state_with(config.clone(), false), state_with(config.with_target_partitions(1), true));
         Ok(Self { lake, sources: Sources::default(), task_context: state.task_ctx(), state, serial_state })
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::{Session, Status};
 use crate::error::{Error, Result, SqlState};
 use crate::query::names;
 use crate::sql;
@@ -47,6 +48,10 @@ const ISOLATION_LEVELS: &[&str] = &["read uncommitted", "read committed", "repea
 /// In a search path, the schema that is named after the user.
 const USER_SCHEMA: &str = "$user";
 
+const IDLE_TIMEOUT: &str = "idle_in_transaction_session_timeout";
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+const RESULT_CACHE: &str = "lakewire.result_cache";
+
 const SETTINGS: &[Setting] = &[
     reported("application_name", "", Accepts::Text),
     setting("bytea_output", "hex", Accepts::Only(&[])),
@@ -57,13 +62,13 @@ const SETTINGS: &[Setting] = &[
     setting("default_transaction_isolation", "repeatable read", Accepts::Only(ISOLATION_LEVELS)),
     reported("default_transaction_read_only", "off", Accepts::Boolean),
     setting("extra_float_digits", "1", Accepts::OneOf(&["1", "2", "3"])),
-    setting("idle_in_transaction_session_timeout", "0", Accepts::Only(&[])),
+    setting(IDLE_TIMEOUT, "1h", Accepts::Milliseconds),
     reported("in_hot_standby", "off", Accepts::Nothing),
     reported("integer_datetimes", "on", Accepts::Nothing),
     reported("IntervalStyle", "postgres", Accepts::Only(&[])),
     reported("is_superuser", "on", Accepts::Nothing),
     setting("jit", "off", Accepts::Only(&["false"])),
-    setting("lakewire.result_cache", "off", Accepts::Only(&["false"])),
+    setting(RESULT_CACHE, "on", Accepts::Boolean),
     setting("lc_collate", "C", Accepts::Nothing),
     setting("lc_ctype", "C.UTF-8", Accepts::Nothing),
     setting("lock_timeout", "0", Accepts::Only(&[])),
@@ -99,6 +104,7 @@ struct Values {
     /// With the user's name in place of `$user`.
     search_path: Arc<[String]>,
     statement_timeout: Duration,
+    idle_timeout: Duration,
 }
 
 impl Settings {
@@ -108,6 +114,7 @@ impl Settings {
             zone: Zone::UTC,
             search_path: [user.to_owned(), "public".to_owned()].into(),
             statement_timeout: Duration::ZERO,
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
         });
         let mut settings = Self { now: values.clone(), at_startup: values };
         for (name, value) in parameters {
@@ -180,7 +187,8 @@ impl Settings {
                 now.zone.to_string()
             }
             Accepts::Milliseconds => {
-                now.statement_timeout = duration(&lower).ok_or_else(invalid)?;
+                let timeout = if name == IDLE_TIMEOUT { &mut now.idle_timeout } else { &mut now.statement_timeout };
+                *timeout = duration(&lower).ok_or_else(invalid)?;
                 lower
             }
         };
@@ -240,12 +248,23 @@ impl Settings {
         Some(self.now.statement_timeout).filter(|timeout| !timeout.is_zero())
     }
 
+    pub fn uses_result_cache(&self) -> bool {
+        self.now.text.get(RESULT_CACHE).is_none_or(|value| value == "on")
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.now.read_only() == "on"
     }
 
     pub fn wants_notices(&self) -> bool {
         !matches!(self.now.text.get("client_min_messages").map(String::as_str), Some("warning" | "error"))
+    }
+}
+
+impl Session {
+    /// How long the client may now stay silent. An open transaction keeps old files from being vacuumed.
+    pub fn patience(&self) -> Option<Duration> {
+        Some(self.settings.now.idle_timeout).filter(|timeout| !timeout.is_zero() && self.status() != Status::Idle)
     }
 }
 

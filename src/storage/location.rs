@@ -45,7 +45,7 @@ impl Location {
         Ok(Self { store, url: address.url_of(&root)?, root })
     }
 
-    pub(super) fn is_local(&self) -> bool {
+    pub fn is_local(&self) -> bool {
         self.url.scheme() == "file"
     }
 

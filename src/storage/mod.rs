@@ -24,3 +24,4 @@ pub use files::Files;
 pub use listing::{Listed, Listing};
 pub use location::Location;
 pub use settings::{check_connection, resolve};
+pub use staged::is_abandoned;

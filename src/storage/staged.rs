@@ -7,9 +7,19 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use object_store::PutPayload;
 use tempfile::NamedTempFile;
+
+const PREFIX: &str = ".lakewire-";
+const SUFFIX: &str = ".tmp";
+static OWN_PREFIX: LazyLock<String> = LazyLock::new(|| format!("{PREFIX}{:08x}-", rand::random::<u32>()));
+
+/// Whether a file of this name was being written by an earlier process.
+pub fn is_abandoned(name: &str) -> bool {
+    name.starts_with(PREFIX) && name.ends_with(SUFFIX) && !name.starts_with(OWN_PREFIX.as_str())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Durability {
@@ -31,7 +41,11 @@ impl Staged {
         durability.create_folder(folder)?;
         // The umask decides, as for any file: other engines read these tables.
         let permissions = Permissions::from_mode(0o666);
-        let file = tempfile::Builder::new().prefix(".").suffix(".tmp").permissions(permissions).tempfile_in(folder)?;
+        let file = tempfile::Builder::new()
+            .prefix(OWN_PREFIX.as_str())
+            .suffix(SUFFIX)
+            .permissions(permissions)
+            .tempfile_in(folder)?;
         Ok(Self { file, target, durability })
     }
 

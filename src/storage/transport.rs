@@ -74,6 +74,11 @@ impl Transport {
         self.client.get(url.clone()).headers(headers).send().await.map_err(failure)
     }
 
+    /// Where a redirect leads, if anywhere.
+    pub fn redirected(&self, from: &Url, target: &str) -> Result<Option<Url>> {
+        from.join(target).ok().map(|url| self.admit(&url).map(|()| url)).transpose()
+    }
+
     fn admit(&self, url: &Url) -> Result<()> {
         if self.is_guarded && is_metadata_url(url) {
             return Err(refusal(url.host_str().unwrap_or_default()));
@@ -162,6 +167,20 @@ pub fn failure(error: reqwest::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_redirect_cannot_lead_to_a_metadata_address() {
+        let (transport, from) =
+            (Transport::new(&Settings::default()).unwrap(), Url::parse("http://example.com/a").unwrap());
+        for target in
+            ["http://169.254.169.254/", "//169.254.169.254/b", "https://metadata.google.internal/", "//[fe80::1]"]
+        {
+            let refusal = transport.redirected(&from, target).unwrap_err();
+            assert_eq!(*refusal.code(), SqlState::INSUFFICIENT_PRIVILEGE, "{target}");
+        }
+        let next = transport.redirected(&from, "/169.254.169.254").unwrap().unwrap();
+        assert_eq!(next.as_str(), "http://example.com/169.254.169.254");
+    }
 
     #[test]
     fn metadata_addresses_are_known_in_every_spelling() {

@@ -103,7 +103,8 @@ impl Web {
                 return Ok(known.clone());
             }
             let target = text_of(&response, header::LOCATION).filter(|_| status.is_redirection());
-            url = target.and_then(|target| url.join(target).ok()).ok_or_else(|| refused(status, access))?;
+            let next = target.map(|target| transport.redirected(&url, target)).transpose()?;
+            url = next.flatten().ok_or_else(|| refused(status, access))?;
             if url.origin() != start.origin() {
                 credentials.clear();
             }

@@ -11,12 +11,14 @@ use datafusion::common::ScalarValue;
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::response::{EmptyQueryResponse, ReadyForQuery, TransactionStatus};
 use pgwire::messages::startup::{BackendKeyData, ParameterStatus, SecretKey};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
 use super::cursor::{ALL_ROWS, Cursor};
 use super::extended::Portal;
 use super::fault::{Fault, Flow, contain_panic, violation};
-use super::inbox::{Inbox, QUERY, SYNC, TERMINATE};
+use super::inbox::{Inbox, QUERY, SYNC, TERMINATE, stopped};
 use super::outbox::{Outbox, error_response};
 use super::prepared::{Prepared, UNNAMED, no_such_statement};
 use super::{Server, Transport};
@@ -46,7 +48,7 @@ pub async fn serve(server: Arc<Server>, transport: Box<dyn Transport>, unread: B
 
     connection.report_parameters();
     connection.client.outbox.send(BackendKeyData::new(pid, SecretKey::I32(secret)));
-    let Err(fault) = connection.run().await;
+    let Err(fault) = connection.run(&server.draining.child_token()).await;
     if let Fault::Statement(error) | Fault::Fatal(error) = fault {
         dismiss(&mut connection.client.outbox, &error).await;
     }
@@ -59,12 +61,20 @@ async fn dismiss(outbox: &mut Outbox, error: &Error) {
     }
 }
 
+fn idled() -> Fault {
+    let message = "terminating connection due to idle-in-transaction timeout";
+    let error = Error::new(SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT, message);
+    Fault::Fatal(error.hint("End transactions sooner, or raise idle_in_transaction_session_timeout."))
+}
+
 impl Connection {
-    async fn run(&mut self) -> Flow<Infallible> {
+    async fn run(&mut self, draining: &CancellationToken) -> Flow<Infallible> {
         self.ready().await?;
-        let mut skipping_to_sync = false;
+        let (mut skipping_to_sync, mut was_answered) = (false, true);
         loop {
-            let kind = self.client.inbox.wait().await?;
+            let is_at_rest = was_answered && self.session.status() == Status::Idle;
+            let kind = self.next_message(is_at_rest.then_some(draining)).await?;
+            was_answered = matches!(kind, QUERY | SYNC);
             if skipping_to_sync && !matches!(kind, SYNC | TERMINATE) {
                 if let Err(fault @ Fault::Fatal(_)) = self.client.inbox.take() {
                     return Err(fault);
@@ -74,7 +84,7 @@ impl Connection {
             let handled = contain_panic(self.handle_message()).await;
             let failed = self.report(handled)?;
             skipping_to_sync = failed && !matches!(kind, QUERY | SYNC);
-            if matches!(kind, QUERY | SYNC) {
+            if was_answered {
                 let finished = contain_panic(async { self.session.finish().await.map_err(Fault::from) }).await;
                 self.report(finished)?;
                 self.ready().await?;
@@ -84,6 +94,17 @@ impl Connection {
             } else {
                 self.client.outbox.flush_if_full().await?;
             }
+        }
+    }
+
+    /// Waits for a message, unless the server drains first or the client leaves its transaction idle for too long.
+    async fn next_message(&mut self, draining: Option<&CancellationToken>) -> Flow<u8> {
+        let patience = self.session.patience();
+        let message = self.client.inbox.wait();
+        match (draining, patience) {
+            (Some(draining), _) => draining.run_until_cancelled(message).await.unwrap_or_else(|| Err(stopped())),
+            (None, Some(patience)) => timeout(patience, message).await.unwrap_or_else(|_| Err(idled())),
+            (None, None) => message.await,
         }
     }
 

@@ -52,3 +52,16 @@ pub fn panicked(panic: Box<dyn Any + Send>) -> Error {
     Error::internal(format!("internal error: {}", cause.unwrap_or("unknown cause")))
         .hint("This is a bug in Lakewire. Please report it, with the statement.")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_is_one_statements_error() {
+        let Err(Fault::Statement(error)) = contain_panic::<()>(async { panic!("out of step") }).await else {
+            panic!("the panic was not made an error");
+        };
+        assert_eq!((error.code().code(), error.to_string().as_str()), ("XX000", "internal error: out of step"));
+    }
+}

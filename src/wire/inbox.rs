@@ -126,6 +126,6 @@ fn strings(body: &[u8]) -> impl Iterator<Item = &[u8]> {
     body.split(|&byte| byte == 0)
 }
 
-fn stopped() -> Fault {
+pub fn stopped() -> Fault {
     Fault::Fatal(Error::new(SqlState::ADMIN_SHUTDOWN, "terminating connection due to administrator command"))
 }

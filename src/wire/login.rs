@@ -16,6 +16,7 @@ use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion, Passwo
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 use pgwire::tokio::server::{MaybeTls, PgWireMessageServerCodec, negotiate_tls};
 use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::codec::Framed;
 
 use super::fault::{Fault, Flow, violation};
@@ -31,6 +32,7 @@ pub struct Admitted {
     /// What the client sent after its login without waiting for an answer.
     pub unread: BytesMut,
     pub identity: Identity,
+    pub seat: OwnedSemaphorePermit,
 }
 
 /// `None` when the client was refused, left, or came only to cancel a statement.
@@ -41,9 +43,9 @@ pub async fn admit(server: &Server, socket: TcpStream, tls: Option<&Tls>) -> Opt
         .inspect_err(|error| tracing::debug!(%peer, %error, "a connection ended before its login"))
         .ok()??;
     match identify(server, &mut socket, tls).await {
-        Ok(identity) => {
+        Ok((identity, seat)) => {
             let parts = socket.into_parts();
-            return Some(Admitted { transport: parts.io, unread: parts.read_buf, identity });
+            return Some(Admitted { transport: parts.io, unread: parts.read_buf, identity, seat });
         }
         Err(Fault::Statement(error) | Fault::Fatal(error)) => {
             tracing::info!(%peer, reason = ?error.report().message, "refused a connection");
@@ -56,7 +58,7 @@ pub async fn admit(server: &Server, socket: TcpStream, tls: Option<&Tls>) -> Opt
     None
 }
 
-async fn identify(server: &Server, socket: &mut Socket, tls: Option<&Tls>) -> Flow<Identity> {
+async fn identify(server: &Server, socket: &mut Socket, tls: Option<&Tls>) -> Flow<(Identity, OwnedSemaphorePermit)> {
     let startup = match receive(socket).await? {
         Frontend::Startup(startup) => startup,
         Frontend::CancelRequest(request) => {
@@ -90,8 +92,15 @@ async fn identify(server: &Server, socket: &mut Socket, tls: Option<&Tls>) -> Fl
         let error = Error::new(SqlState::INVALID_CATALOG_NAME, format!("database \"{database}\" does not exist"));
         return Err(error.hint(format!("Connect to the database \"{DATABASE}\".")).into());
     }
+    let seat = Arc::clone(&server.seats).try_acquire_owned().map_err(|_| too_many_clients(server))?;
     socket.send(Backend::Authentication(Authentication::Ok)).await?;
-    Ok(Identity { user, address: Some(socket.socket_addr()), parameters: parameters.into_iter().collect() })
+    Ok((Identity { user, address: Some(socket.socket_addr()), parameters: parameters.into_iter().collect() }, seat))
+}
+
+fn too_many_clients(server: &Server) -> Error {
+    Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already")
+        .detail(format!("The server allows {} connections.", server.limits.connections))
+        .hint("Close some, or raise --max-connections.")
 }
 
 async fn authenticate(socket: &mut Socket, scram: &ScramServerAuth, user: &str, secret: ScramSecret) -> Flow<()> {

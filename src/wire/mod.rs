@@ -24,6 +24,7 @@ use pgwire::tokio::server::MaybeTls;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -32,7 +33,8 @@ use self::login::Admitted;
 pub use self::tls::Tls;
 use crate::session::{Identity, Warehouse};
 
-const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
+/// Beyond the limit on connections, so many may be logging in, being refused, or asking for a cancel.
+const SPARE_SOCKETS: usize = 128;
 /// How long a shutdown waits for statements to stop, and for clients to take their last message.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 /// A failed accept usually means that no file descriptor is free, which trying again at once would not change.
@@ -43,8 +45,22 @@ const PIPE_BYTES: usize = 256 << 10;
 pub struct Server {
     warehouse: Arc<Warehouse>,
     queries: Handle,
+    limits: Limits,
+    sockets: Arc<Semaphore>,
+    seats: Arc<Semaphore>,
     connections: TaskTracker,
+    /// Connections end as soon as they are between transactions.
+    draining: CancellationToken,
     stopping: CancellationToken,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Of clients that have logged in over the network.
+    pub connections: usize,
+    pub login: Duration,
+    /// How long a shutdown lets transactions go on.
+    pub drain: Duration,
 }
 
 /// What a connection runs over: TCP, TLS or a pipe within the process.
@@ -53,15 +69,30 @@ pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 impl Server {
+    /// A server for this process alone.
     pub fn new(warehouse: Arc<Warehouse>, queries: Handle) -> Arc<Self> {
-        Arc::new(Self { warehouse, queries, connections: TaskTracker::new(), stopping: CancellationToken::new() })
+        Self::with_limits(warehouse, queries, Limits { connections: 0, login: Duration::ZERO, drain: Duration::ZERO })
+    }
+
+    pub fn with_limits(warehouse: Arc<Warehouse>, queries: Handle, limits: Limits) -> Arc<Self> {
+        Arc::new(Self {
+            warehouse,
+            queries,
+            limits,
+            sockets: Arc::new(Semaphore::new(limits.connections + SPARE_SOCKETS)),
+            seats: Arc::new(Semaphore::new(limits.connections)),
+            connections: TaskTracker::new(),
+            draining: CancellationToken::new(),
+            stopping: CancellationToken::new(),
+        })
     }
 
     /// Accepts clients until the future is dropped.
     pub async fn listen(self: &Arc<Self>, listener: TcpListener, tls: Option<Tls>) {
-        loop {
+        // Further clients wait in the system's backlog, so a flood cannot take the file descriptors that commits need.
+        while let Ok(counted) = Arc::clone(&self.sockets).acquire_owned().await {
             match listener.accept().await {
-                Ok((socket, _)) => drop(tokio::spawn(Arc::clone(self).admit(socket, tls.clone()))),
+                Ok((socket, _)) => drop(tokio::spawn(Arc::clone(self).admit(socket, tls.clone(), counted))),
                 Err(error) => {
                     tracing::warn!(%error, "could not accept a connection");
                     sleep(ACCEPT_PAUSE).await;
@@ -80,19 +111,23 @@ impl Server {
         near
     }
 
-    /// Cancels every statement, ends every connection and closes the warehouse.
+    /// Lets transactions end for a while, cancels those that remain, and closes the warehouse.
     pub async fn shut_down(&self) {
-        self.stopping.cancel();
+        self.draining.cancel();
         self.connections.close();
+        if timeout(self.limits.drain, self.connections.wait()).await.is_err() {
+            tracing::info!(connections = self.connections.len(), "cancelling what still runs");
+        }
+        self.stopping.cancel();
         if timeout(SHUTDOWN_GRACE, self.connections.wait()).await.is_err() {
             tracing::warn!(connections = self.connections.len(), "some connections did not end in time");
         }
         self.warehouse.close().await;
     }
 
-    async fn admit(self: Arc<Self>, socket: TcpStream, tls: Option<Tls>) {
-        let Ok(Some(Admitted { transport, unread, identity })) =
-            timeout(LOGIN_TIMEOUT, login::admit(&self, socket, tls.as_ref())).await
+    async fn admit(self: Arc<Self>, socket: TcpStream, tls: Option<Tls>, counted: OwnedSemaphorePermit) {
+        let Ok(Some(Admitted { transport, unread, identity, seat })) =
+            timeout(self.limits.login, login::admit(&self, socket, tls.as_ref())).await
         else {
             return;
         };
@@ -102,6 +137,7 @@ impl Server {
                 Ok(transport) => connection::serve(server, transport, unread, identity).await,
                 Err(error) => tracing::warn!(%error, "could not take over a connection"),
             }
+            drop((seat, counted));
         };
         self.connections.spawn_on(connection, &self.queries);
     }

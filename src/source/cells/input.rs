@@ -24,6 +24,10 @@ use crate::storage::{Listed, Listing};
 /// The encoding is told from so much of a file. One that is smaller is fetched only once.
 const START_BYTES: u64 = 256 << 10;
 
+/// Past this size, what unpacks to so many times its own size is taken for a bomb.
+const HARMLESS_BYTES: u64 = 256 << 20;
+const MAX_EXPANSION: u64 = 500;
+
 type Text = Box<dyn Read + Send>;
 
 #[derive(Clone)]
@@ -85,11 +89,14 @@ impl Input {
         Ok(known.is_none().then_some(self.encoding))
     }
 
-    /// All of a file that is not text.
-    pub fn content(&self) -> Result<Bytes, Fault> {
+    /// All of a file that is not text, or `None` if that is more than `limit` bytes.
+    pub fn content(&self, limit: u64) -> Result<Option<Bytes>, Fault> {
+        if self.meta.size > limit {
+            return Ok(None);
+        }
         let mut content = Vec::new();
-        self.content_from(0)?.read_to_end(&mut content)?;
-        Ok(content.into())
+        let length = self.content_from(0)?.take(limit + 1).read_to_end(&mut content)?;
+        Ok((length as u64 <= limit).then(|| content.into()))
     }
 
     /// Where the text ends, or `u64::MAX` if only reading can tell.
@@ -189,13 +196,15 @@ impl Input {
         if let Some(held) = self.held.upgrade() {
             return Ok(Box::new(held.slice(held.len().min(offset as usize)..).reader()));
         }
-        let mut bytes = self.bytes_from(offset)?;
-        if self.has_extension("gz") {
-            bytes = Box::new(MultiGzDecoder::new(bytes));
+        let packed = self.bytes_from(offset)?;
+        let bytes: Text = if self.has_extension("gz") {
+            Box::new(MultiGzDecoder::new(packed))
         } else if self.has_extension("zst") {
-            bytes = Box::new(zstd::Decoder::new(bytes)?);
-        }
-        Ok(bytes)
+            Box::new(zstd::Decoder::new(packed)?)
+        } else {
+            return Ok(packed);
+        };
+        Ok(Box::new(Unpacked { bytes, packed_size: self.meta.size, size: 0 }))
     }
 
     fn bytes_from(&self, offset: u64) -> Result<Text, Fault> {
@@ -235,6 +244,31 @@ impl Feed {
             }
         }
         Ok(())
+    }
+}
+
+pub fn check_expansion(packed_size: u64, size: u64) -> Result<(), Error> {
+    if size <= HARMLESS_BYTES.max(packed_size.saturating_mul(MAX_EXPANSION)) {
+        return Ok(());
+    }
+    let message = format!("it unpacks to more than {MAX_EXPANSION} times its size");
+    Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message)
+        .detail(format!("That is allowed only up to {} MiB.", HARMLESS_BYTES >> 20))
+        .hint("If the file is what it should be, save it uncompressed."))
+}
+
+struct Unpacked {
+    bytes: Text,
+    packed_size: u64,
+    size: u64,
+}
+
+impl Read for Unpacked {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.bytes.read(buffer)?;
+        self.size += length as u64;
+        check_expansion(self.packed_size, self.size).map_err(io::Error::other)?;
+        Ok(length)
     }
 }
 
@@ -285,6 +319,6 @@ impl From<Error> for Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Error::from(error).into()
+        error.downcast::<Error>().unwrap_or_else(Error::from).into()
     }
 }

@@ -3,6 +3,7 @@
 //! [`workbook`] gives a sheet's cells as [`line`]s of text. [`head`] finds the table among them, and
 //! [`rows`] makes blocks of it on a thread of its own, while earlier blocks are converted and written.
 
+mod archive;
 mod area;
 mod head;
 mod line;

@@ -9,12 +9,17 @@ use calamine::{Data, DataRef, Dimensions, Range, Reader, SheetType, SheetVisible
 use itertools::Itertools;
 
 use super::Excel;
+use super::archive::unpacked_size;
 use super::area::MAX_COLUMNS;
 use super::line::Line;
 use crate::error::{Error, Result, SqlState};
 use crate::source::cells::block::{MAX_ROW_BYTES, row_too_long, zero_character};
-use crate::source::cells::input::{Fault, Input};
+use crate::source::cells::input::{Fault, Input, check_expansion};
 use crate::sql::{Found, Name};
+
+/// A workbook's file is held in memory, and so are all its distinct texts.
+const MAX_FILE_BYTES: u64 = 512 << 20;
+const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 
 type Workbook = Sheets<Cursor<Bytes>>;
 
@@ -127,7 +132,13 @@ impl Sheet {
 
 /// The format is told from the content, since a web address may have no extension.
 fn open(input: &Input) -> Result<Workbook, Fault> {
-    let content = Cursor::new(input.content()?);
+    let content = input.content(MAX_FILE_BYTES)?.ok_or_else(too_large)?;
+    let size = unpacked_size(&content).unwrap_or(0);
+    check_expansion(input.meta.size, size)?;
+    if size > MAX_UNPACKED_BYTES {
+        return Err(too_large().into());
+    }
+    let content = Cursor::new(content);
     let workbook = calamine::open_workbook_auto_from_rs(content.clone()).map_err(|_| match Xlsx::new(content) {
         Err(XlsxError::Password) => {
             Error::unsupported("a workbook with a password").hint("Save a copy without the password.")
@@ -182,6 +193,16 @@ fn borrowed(value: &Data) -> DataRef<'_> {
         Data::Error(error) => DataRef::Error(error.clone()),
         Data::Empty => DataRef::Empty,
     }
+}
+
+fn too_large() -> Error {
+    Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "the workbook is too large")
+        .detail(format!(
+            "A workbook may have {} MiB, and {} GiB unpacked.",
+            MAX_FILE_BYTES >> 20,
+            MAX_UNPACKED_BYTES >> 30
+        ))
+        .hint("Save the sheet as CSV, and use read_csv.")
 }
 
 fn damaged(cause: impl Display) -> Error {
