@@ -31,7 +31,7 @@ pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
     let config = Config::from(args.engine);
     let folder = config.warehouse.clone();
     let warehouse = open_warehouse(config, queries).await?;
-    let server = wire::Server::new(Arc::clone(&warehouse), queries.clone());
+    let server = wire::Server::with_limits(Arc::clone(&warehouse), queries.clone(), args.limits.into());
     let serving = async {
         let tls = match given {
             None if requires_tls => Some(certificate::self_signed(&folder, &args.host)?),

@@ -61,7 +61,9 @@ use self::state::{Cell, State};
 pub use self::transaction::{TEMP_SCHEMA, Temporary, Transaction};
 pub use self::warehouse::Home;
 use self::warehouse::Warehouse;
-pub use self::write::{Deletions, Rewritten, RowCheck, Written, compact, remove_rows, write_files};
+pub use self::write::{
+    Deletions, Rewritten, RowCheck, Written, compact, count_writes_against, remove_rows, write_files,
+};
 use crate::error::{Error, Result};
 use crate::storage::{Files, redact};
 

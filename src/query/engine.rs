@@ -18,7 +18,7 @@ use super::optimizer;
 use super::restraint::{Pool, Queue, Restrain};
 use super::unpivot::UnpivotPlanner;
 use crate::error::Result;
-use crate::lake::{ColumnCache, Lake};
+use crate::lake::{ColumnCache, Lake, count_writes_against};
 use crate::source::Sources;
 
 /// The column cache gets one part in this many of the memory limit, and running queries get the rest.
@@ -51,6 +51,7 @@ impl Engine {
             .with_max_spill_merge_fan_in((piece_bytes / MERGED_RUN_BYTES).clamp(3, 64))
             .with_temp_file_path(lake.scratch_dir())
             .build_arc()?;
+        count_writes_against(&runtime.memory_pool);
         let mut config = SessionConfig::new()
             .with_create_default_catalog_and_schema(false)
             .with_extension(Arc::new(ColumnCache::new(cache_bytes)));

@@ -23,6 +23,7 @@ use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
 use super::Engine;
+use super::restraint::without_unused_text;
 use crate::error::{Error, Result};
 
 /// Past this a partition goes to disk, so that one shared step cannot crowd out the joins that read it.
@@ -121,16 +122,6 @@ impl Partition {
         let later_rows = overflow.map(|(mut writer, file)| writer.finish().map(|()| file)).transpose()?;
         Ok(Self { schema, first_rows, later_rows, _memory: memory })
     }
-}
-
-/// Text points into whole blocks of its source, which would otherwise be written with every batch.
-fn without_unused_text(batch: RecordBatch) -> Result<RecordBatch> {
-    use arrow::array::{ArrayRef, AsArray};
-    let compact = |column: &ArrayRef| match column.as_string_view_opt() {
-        Some(text) => Arc::new(text.gc()) as ArrayRef,
-        None => column.clone(),
-    };
-    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(compact).collect())?)
 }
 
 impl PartitionStream for Partition {

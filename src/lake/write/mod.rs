@@ -6,6 +6,7 @@
 
 mod constraints;
 mod encode;
+mod memory;
 mod output;
 mod partition;
 mod rewrite;
@@ -24,6 +25,7 @@ use tokio::task::JoinSet;
 
 use self::constraints::Constraints;
 use self::encode::{EncodedGroup, Encoder};
+pub use self::memory::count_writes_against;
 use self::output::Output;
 pub use self::rewrite::{Deletions, Rewritten, compact, remove_rows};
 use self::run::Run;

@@ -19,6 +19,7 @@ use tokio::task::JoinHandle;
 
 use super::Written;
 use super::encode::{EncodedGroup, Encoder};
+use super::memory::{self, Counted};
 use super::partition::Partition;
 use crate::error::{Error, Result};
 use crate::lake::file::DataFile;
@@ -29,8 +30,9 @@ const FILE_BYTES: usize = 128 << 20;
 const FILE_ROW_GROUPS: usize = 1024;
 /// A smaller file is stored with one request, and a larger one in parts of this size.
 const PART_BYTES: usize = 8 << 20;
-/// When the open files hold more than this, the heavier half of them is closed.
-const OPEN_BYTES: usize = 192 << 20;
+/// When the open files hold more than their share of memory, the heavier half of them is closed.
+const OPEN_SHARE: usize = 4;
+const MAX_OPEN_BYTES: usize = 192 << 20;
 const CONCURRENT_CLOSES: usize = 16;
 
 pub(super) struct Output {
@@ -39,6 +41,7 @@ pub(super) struct Output {
     drafts: Arc<Drafts>,
     open: BTreeMap<Partition, Draft>,
     open_bytes: usize,
+    counted: Counted,
     /// Making a file durable takes a while, so it happens beside the writing of the next.
     closing: VecDeque<JoinHandle<Result<DataFile>>>,
     closed: Vec<Arc<DataFile>>,
@@ -48,7 +51,16 @@ impl Output {
     pub fn new(location: Location, encoder: Arc<Encoder>) -> Self {
         let drafts = Arc::new(Drafts { store: location.store.clone(), paths: Mutex::default() });
         let (open, closing) = (BTreeMap::new(), VecDeque::new());
-        Self { location, encoder, drafts, open, open_bytes: 0, closing, closed: Vec::new() }
+        Self {
+            location,
+            encoder,
+            drafts,
+            open,
+            open_bytes: 0,
+            counted: Counted::default(),
+            closing,
+            closed: Vec::new(),
+        }
     }
 
     pub async fn append(&mut self, group: EncodedGroup) -> Result<()> {
@@ -64,7 +76,7 @@ impl Output {
             return self.close(draft).await;
         }
         self.keep_open(draft);
-        if self.open_bytes > OPEN_BYTES {
+        if self.open_bytes > memory::share(OPEN_SHARE, 2 * PART_BYTES, MAX_OPEN_BYTES) {
             let mut lighter: Vec<_> = mem::take(&mut self.open).into_values().collect();
             lighter.sort_by_key(Draft::held_bytes);
             let heavier = lighter.split_off(lighter.len() / 2);
@@ -99,6 +111,7 @@ impl Output {
 
     fn keep_open(&mut self, draft: Draft) {
         self.open_bytes += draft.held_bytes();
+        self.counted.set(self.open_bytes);
         self.open.insert(draft.partition.clone(), draft);
     }
 

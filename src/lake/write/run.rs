@@ -4,11 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 
+use super::CORES;
+use super::memory::{self, Counted};
+
 /// The rows of a row group: enough to compress well, few enough to prune and to spread over cores.
 pub(super) const GROUP_ROWS: usize = 128 << 10;
 /// A partitioned table's run is split into a row group for each partition, so it is longer.
 const PARTITIONED_ROWS: usize = 8 * GROUP_ROWS;
+const MIN_BYTES: usize = 4 << 20;
 const MAX_BYTES: usize = 64 << 20;
+/// Each core has a few runs in flight, and they leave most of the memory to the query.
+const PARTS_PER_CORE: usize = 12;
 /// What an array takes besides its values.
 const ARRAY_BYTES: usize = 256;
 
@@ -18,6 +24,7 @@ pub(super) struct Run {
     columns: Vec<Vec<ArrayRef>>,
     rows: usize,
     bytes: usize,
+    counted: Counted,
 }
 
 impl Run {
@@ -29,6 +36,7 @@ impl Run {
             pieces.push(piece);
             self.bytes += ARRAY_BYTES + bytes;
         }
+        self.counted.set(self.bytes);
     }
 
     pub fn append(&mut self, other: Self) {
@@ -38,6 +46,7 @@ impl Run {
         }
         self.rows += other.rows;
         self.bytes += other.bytes;
+        self.counted.set(self.bytes);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -46,7 +55,7 @@ impl Run {
 
     pub fn is_full(&self, partitioned: bool) -> bool {
         let max_rows = if partitioned { PARTITIONED_ROWS } else { GROUP_ROWS };
-        self.rows >= max_rows || self.bytes >= MAX_BYTES
+        self.rows >= max_rows || self.bytes >= memory::share(PARTS_PER_CORE * *CORES, MIN_BYTES, MAX_BYTES)
     }
 
     pub fn into_columns(self) -> Vec<Vec<ArrayRef>> {
