@@ -91,7 +91,9 @@ impl Transaction {
         }
         if journaled {
             let (commit, next_id) = (commit.clone(), lake.next_id.load(Ordering::Relaxed));
-            lake.with_store(move |store| store.begin_commit(&commit, next_id)).await?;
+            // A record whose sync failed may be on the disk all the same.
+            let begun = lake.with_store(move |store| store.begin_commit(&commit, next_id)).await;
+            begun.map_err(|error| outcome_unknown(&error))?;
         }
         match append_all(&mut writes, &commit).await {
             Ok(snapshots) => self.announce(&state, catalog, &commit, snapshots),

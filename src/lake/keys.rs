@@ -20,11 +20,17 @@ use hashbrown::HashTable;
 use itertools::Itertools;
 
 use super::file::{DataFile, FileSet};
+use super::memory::{self, Counted};
 use super::scan::{RowGroup, Scan, live_rows, value_range};
 use crate::error::{Error, Result, SqlState};
 use crate::{sql, types};
 
-const KEYS_PER_PASS: u64 = 8 << 20;
+/// About what a short key takes, with its place in the hash table.
+const KEY_BYTES: usize = 40;
+/// A pass takes one part in this many of the queries' memory, within bounds.
+const PASS_SHARE: usize = 4;
+const MIN_PASS_BYTES: usize = 16 << 20;
+const MAX_PASS_BYTES: usize = 320 << 20;
 
 /// Fails if a key repeats within `new`, or between `new` and `others`. Keys with a NULL never collide.
 pub async fn check_key(constraint: &str, columns: &[usize], new: &FileSet, others: &[Arc<DataFile>]) -> Result<()> {
@@ -42,7 +48,10 @@ pub async fn check_key(constraint: &str, columns: &[usize], new: &FileSet, other
     let others = Scan::new(FileSet { files: others.to_vec(), ..new.clone() }, columns.to_vec());
     let other_groups = others.select(within_range_of(&new_groups, &scan.schema), None).await?.groups;
 
-    let (hasher, passes) = (RandomState::default(), new_rows.div_ceil(KEYS_PER_PASS));
+    let keys_per_pass = memory::share(PASS_SHARE, MIN_PASS_BYTES, MAX_PASS_BYTES) / KEY_BYTES;
+    let (hasher, passes) = (RandomState::default(), new_rows.div_ceil(keys_per_pass as u64));
+    let mut counted = Counted::default();
+    counted.set((new_rows / passes) as usize * KEY_BYTES);
     for pass in 0..passes {
         let mut keys = Keys::new(&scan.schema, hasher.clone(), pass, passes, (new_rows / passes) as usize)?;
         for (groups, remember) in [(new_groups.clone(), true), (other_groups.clone(), false)] {

@@ -133,7 +133,11 @@ impl Log<'_> {
         let Err(error) = self.store().write_commit_entry(version, bytes, Uuid::new_v4()).await else { return Ok(true) };
         // No error proves that the write failed: even "already exists" may be a retry meeting its first attempt.
         if let Some(entry) = self.read(version).await? {
-            return Ok(entry.is_from(transaction));
+            let is_ours = entry.is_from(transaction);
+            // A local write is never retried: its sync failed, so a power cut could still take the entry.
+            if !is_ours || !self.location().is_local() {
+                return Ok(is_ours);
+            }
         }
         let error = match error {
             TransactionError::ObjectStore { source } => Error::from(source),

@@ -17,6 +17,7 @@ mod keys;
 mod layout;
 mod log;
 mod maintenance;
+mod memory;
 mod metadata;
 mod optimize;
 mod pending;
@@ -53,6 +54,7 @@ pub use self::history::{AsOf, HistoryEntry};
 pub use self::keys::check_key;
 pub use self::layout::{Column, Layout};
 use self::maintenance::Checkpoints;
+pub use self::memory::count_writes_against;
 use self::pins::OpenTransactions;
 pub use self::scan::{ColumnCache, POSITION_BITS, ROW_ID, Table, read_footer};
 pub use self::snapshot::Snapshot;
@@ -61,9 +63,7 @@ use self::state::{Cell, State};
 pub use self::transaction::{TEMP_SCHEMA, Temporary, Transaction};
 pub use self::warehouse::Home;
 use self::warehouse::Warehouse;
-pub use self::write::{
-    Deletions, Rewritten, RowCheck, Written, compact, count_writes_against, remove_rows, write_files,
-};
+pub use self::write::{Deletions, Rewritten, RowCheck, Written, compact, remove_rows, write_files};
 use crate::error::{Error, Result};
 use crate::storage::{Files, redact};
 

@@ -6,7 +6,6 @@
 
 mod constraints;
 mod encode;
-mod memory;
 mod output;
 mod partition;
 mod rewrite;
@@ -25,7 +24,6 @@ use tokio::task::JoinSet;
 
 use self::constraints::Constraints;
 use self::encode::{EncodedGroup, Encoder};
-pub use self::memory::count_writes_against;
 use self::output::Output;
 pub use self::rewrite::{Deletions, Rewritten, compact, remove_rows};
 use self::run::Run;

@@ -19,10 +19,10 @@ use tokio::task::JoinHandle;
 
 use super::Written;
 use super::encode::{EncodedGroup, Encoder};
-use super::memory::{self, Counted};
 use super::partition::Partition;
 use crate::error::{Error, Result};
 use crate::lake::file::DataFile;
+use crate::lake::memory::{self, Counted};
 use crate::lake::stats::LogStats;
 use crate::storage::Location;
 

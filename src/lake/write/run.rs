@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 
 use super::CORES;
-use super::memory::{self, Counted};
+use crate::lake::memory::{self, Counted};
 
 /// The rows of a row group: enough to compress well, few enough to prune and to spread over cores.
 pub(super) const GROUP_ROWS: usize = 128 << 10;

@@ -1,4 +1,4 @@
-//! A write's buffers: sized by the memory limit, and counted against it.
+//! The buffers of a write and of its key checks: sized by the memory limit, and counted against it.
 //!
 //! They are bounded and cannot spill, so they are never refused. Queries spill sooner instead.
 
