@@ -26,3 +26,4 @@ pub use listing::{Listed, Listing, is_empty_match};
 pub use location::Location;
 pub use outbound::{Mail, SMTP, post_json, webhook_url};
 pub use settings::{check_connection, check_variable, resolve, resolve_setting};
+pub use staged::is_abandoned;
