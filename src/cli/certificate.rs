@@ -8,7 +8,10 @@ use std::path::Path;
 use itertools::Itertools;
 use rcgen::{CertificateParams, DnType, KeyPair};
 use tempfile::NamedTempFile;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 
+use crate::console::Https;
 use crate::error::{Error, Result};
 use crate::wire::Tls;
 
@@ -21,17 +24,21 @@ pub fn is_exposed(address: IpAddr) -> bool {
     !address.to_canonical().is_loopback()
 }
 
-pub fn load(certificate: &Path, key: &Path, required: bool) -> Result<Tls> {
+/// TLS for the SQL port and for the HTTP port.
+pub fn load(certificate: &Path, key: &Path, required: bool) -> Result<(Tls, Https)> {
     let read = |path: &Path| {
         fs::read(path).map_err(|error| Error::from(error).within(format!("could not read \"{}\"", path.display())))
     };
-    Tls::from_pem(&read(certificate)?, &read(key)?, required).map_err(|error| {
+    let chain = read(certificate)?;
+    let postgres = Tls::from_pem(&chain, &read(key)?, required).map_err(|error| {
         error.within(format!("could not set up TLS from \"{}\" and \"{}\"", certificate.display(), key.display()))
-    })
+    })?;
+    let https = Https::like(&postgres, CertificateDer::from_pem_slice(&chain).map_err(Error::internal)?);
+    Ok((postgres, https))
 }
 
 /// The caller must own the warehouse. `host` is the name or address that the server listens on.
-pub fn self_signed(warehouse: &Path, host: &str) -> Result<Tls> {
+pub fn self_signed(warehouse: &Path, host: &str) -> Result<(Tls, Https)> {
     let folder = warehouse.join(FOLDER);
     let certificate = folder.join(CERTIFICATE);
     if !certificate.try_exists()? {

@@ -12,9 +12,10 @@ use tokio::runtime::Handle;
 use super::args::ServeArgs;
 use super::link::Link;
 use super::{ADMIN, certificate, interruption, open_warehouse, password, print};
+use crate::console::{self, Console};
 use crate::error::{Error, Result, SqlState};
 use crate::session::{Config, DATABASE};
-use crate::{console, wire};
+use crate::wire;
 
 const DEMO: &str = include_str!("demo.sql");
 const DEMO_QUERY: &str = "SELECT * FROM gold.demo_sales_by_region ORDER BY revenue DESC;";
@@ -32,11 +33,13 @@ pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
     let folder = config.warehouse.clone();
     let warehouse = open_warehouse(config, queries).await?;
     let server = wire::Server::new(Arc::clone(&warehouse), queries.clone());
+    let mut started_console = None;
     let serving = async {
-        let tls = match given {
+        let (tls, https) = match given {
             None if requires_tls => Some(certificate::self_signed(&folder, &args.host)?),
             given => given,
-        };
+        }
+        .unzip();
         password::ensure(warehouse.store())?;
         if args.demo {
             load_demo(&server).await.map_err(|error| error.within("could not load the demo"))?;
@@ -45,14 +48,21 @@ pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
             let _on_query_runtime = queries.enter();
             warehouse.start_maintenance();
         }
-        print::announce(&greeting(postgres_address, http_address, args.demo));
-        tokio::join!(server.listen(postgres, tls), console::serve(http)).1
+        print::announce(&greeting(postgres_address, http_address, https.is_some(), args.demo));
+        let names = args.http_name.iter().chain([&args.host]).cloned().collect();
+        let settings =
+            console::Settings { https, names, http_port: http_address.port(), postgres_port: postgres_address.port() };
+        let console = started_console.insert(Console::new(Arc::clone(&warehouse), queries.clone(), settings));
+        tokio::join!(server.listen(postgres, tls), console.listen(http)).1
     };
     let result = tokio::select! {
         result = serving => result,
         () = interrupted => Ok(()),
     };
     tracing::info!("shutting down");
+    if let Some(console) = started_console {
+        console.shut_down().await;
+    }
     server.shut_down().await;
     result
 }
@@ -71,12 +81,13 @@ async fn load_demo(server: &Arc<wire::Server>) -> Result<()> {
     link.wait_until_ready().await
 }
 
-fn greeting(postgres: SocketAddr, http: SocketAddr, demo: bool) -> String {
+fn greeting(postgres: SocketAddr, http: SocketAddr, tls: bool, demo: bool) -> String {
     let (version, postgres, http) = (env!("CARGO_PKG_VERSION"), reachable(postgres), reachable(http));
     let suggestion = if demo { format!("  Try:      {DEMO_QUERY}\n") } else { String::new() };
+    let scheme = if tls { "https" } else { "http" };
     format!(
         "Lakewire {version} is ready.\n  Connect:  psql postgresql://{ADMIN}@{postgres}/{DATABASE}\n  \
-         Health:   http://{http}/health\n{suggestion}"
+         Console:  {scheme}://{http}/\n  Health:   http://{http}/health\n{suggestion}"
     )
 }
 
