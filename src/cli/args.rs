@@ -49,6 +49,10 @@ pub struct ServeArgs {
     #[arg(long, env = "LAKEWIRE_HTTP_PORT", value_name = "PORT", default_value_t = 5440)]
     pub http_port: u16,
 
+    /// A host name that the HTTP port answers to, besides localhost, addresses and the certificate's names
+    #[arg(long, env = "LAKEWIRE_HTTP_NAME", value_name = "NAME", value_delimiter = ',')]
+    pub http_name: Vec<String>,
+
     /// The server's TLS certificate, and any that it is signed by, in a PEM file
     #[arg(long, env = "LAKEWIRE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,

@@ -16,11 +16,11 @@ const ALPN_NAME: &[u8] = b"postgresql";
 
 #[derive(Clone)]
 pub struct Tls {
-    pub(super) acceptor: TlsAcceptor,
+    pub acceptor: TlsAcceptor,
     /// Binds a login to the certificate, so that a man in the middle cannot pass it on.
     pub(super) scram: ScramServerAuth,
     /// Whether a client without TLS is refused.
-    pub(super) required: bool,
+    pub required: bool,
 }
 
 impl Tls {
