@@ -24,6 +24,7 @@ pub use cast::{can_cast, cast, jsonb_keys, to_json};
 pub use catalog::{CHAR, OID, is_identifier, is_reference, is_vector, reference_type, references, vector_of};
 pub use declared::{Declared, cast_target, from_sql, second_digits};
 pub use encode::{encode_data_rows, text_of};
+pub use forms::calendar::{days_from_civil, days_in_month};
 pub use forms::json::Json;
 pub use parameter::{check_places, decode_parameter, parse_decimal};
 pub use postgres::{field_type, from_pg_type, name, pg_type, type_size, with_max_length};

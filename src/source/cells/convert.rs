@@ -2,6 +2,7 @@
 //!
 //! Text is not copied: its views point into the block.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use arrow::datatypes::{
 
 use super::block::Block;
 use super::columns::Column;
-use super::date::{Moment, starts_with_day_and_month};
+use super::date::{Moment, iso_date, starts_with_day_and_month};
 use super::evidence::{Doubt, Reading, boolean, is_nested};
 use super::input::Fault;
 use super::number::Marks;
@@ -119,19 +120,33 @@ fn builder<'a>(reading: Reading, block: &'a Block, settings: &'a Settings) -> Bo
         Reading::Text => target.text(Cleaning::None),
         Reading::Json => target.text(Cleaning::Nested),
         Reading::Literal(marks) => target.text(marks.map_or(Cleaning::Trim, Cleaning::Respell)),
-        Reading::Boolean => target.values::<Int8Type>(DataType::Int8, |cell| boolean(cell).map(i8::from)),
-        Reading::Integer(marks) => target.values::<Int64Type>(data_type, move |cell| marks.integer(cell)),
-        Reading::Double(marks) => target.values::<Float64Type>(data_type, move |cell| marks.double(cell)),
+        Reading::Boolean => target.values::<Int8Type>(DataType::Int8, never, |cell| boolean(cell).map(i8::from)),
+        Reading::Integer(marks) => {
+            target.values::<Int64Type>(data_type, Marks::quick_integer, move |cell| marks.integer(cell))
+        }
+        Reading::Double(marks) => {
+            let quick = move |head, length| marks.quick_double(head, length);
+            target.values::<Float64Type>(data_type, quick, move |cell| marks.double(cell))
+        }
         Reading::Decimal(marks, scale) => {
-            target.values::<Decimal128Type>(data_type, move |cell| marks.decimal(cell, scale))
+            target.values::<Decimal128Type>(data_type, never, move |cell| marks.decimal(cell, scale))
         }
         Reading::Date(order) => {
-            target.values::<Date32Type>(data_type, move |cell| Moment::parse(cell, format)?.date(order))
+            let quick = move |head: u128, length: usize| {
+                if length == 10 && format.is_none() { iso_date(&head.to_le_bytes()[..10]) } else { None }
+            };
+            target.values::<Date32Type>(data_type, quick, move |cell| Moment::parse(cell, format)?.date(order))
         }
-        Reading::Timestamp { order, zoned } => target.values::<TimestampMicrosecondType>(data_type, move |cell| {
-            Moment::parse(cell, format)?.timestamp(order, zoned)
-        }),
+        Reading::Timestamp { order, zoned } => {
+            target.values::<TimestampMicrosecondType>(data_type, never, move |cell| {
+                Moment::parse(cell, format)?.timestamp(order, zoned)
+            })
+        }
     }
+}
+
+fn never<T>(_: u128, _: usize) -> Option<T> {
+    None
 }
 
 /// What every builder has.
@@ -142,14 +157,16 @@ struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
+    /// `quick` reads the commonest cells from their [`head`] and length, and leaves the rest to `parse`.
     fn values<T: ArrowPrimitiveType>(
         self,
         data_type: DataType,
+        quick: impl Fn(u128, usize) -> Option<T::Native> + 'a,
         parse: impl Fn(&[u8]) -> Option<T::Native> + 'a,
     ) -> Box<dyn Builder + 'a> {
         let values = vec![T::Native::default(); self.block.rows];
         let refuses_strings = self.block.dialect.is_typed && !data_type.is_temporal();
-        Box::new(Values::<T, _> { target: self, values, data_type, refuses_strings, parse })
+        Box::new(Values::<T, _, _> { target: self, values, data_type, refuses_strings, quick, parse })
     }
 
     fn text(self, cleaning: Cleaning) -> Box<dyn Builder + 'a> {
@@ -158,19 +175,32 @@ impl<'a> Target<'a> {
     }
 }
 
-struct Values<'a, T: ArrowPrimitiveType, F> {
+struct Values<'a, T: ArrowPrimitiveType, Q, F> {
     target: Target<'a>,
     values: Vec<T::Native>,
     data_type: DataType,
     refuses_strings: bool,
+    quick: Q,
     parse: F,
 }
 
-impl<T: ArrowPrimitiveType, F: Fn(&[u8]) -> Option<T::Native>> Builder for Values<'_, T, F> {
+impl<T, Q, F> Builder for Values<'_, T, Q, F>
+where
+    T: ArrowPrimitiveType,
+    Q: Fn(u128, usize) -> Option<T::Native>,
+    F: Fn(&[u8]) -> Option<T::Native>,
+{
     fn append(&mut self, position: usize, rows: Range<usize>) -> Result<(), usize> {
         let (block, settings) = (self.target.block, self.target.settings);
+        // `nullstr` may look like a value.
+        let is_quick = settings.null.as_ref().is_none_or(|null| null.last().is_none_or(|last| !last.is_ascii_digit()));
+        let text = block.text.as_slice();
         let slots = self.values[rows.clone()].iter_mut().zip(rows.clone());
         for ((slot, row), raw) in slots.zip(block.cells(position, rows)) {
+            if is_quick && let Some(value) = head(text, raw).and_then(|head| (self.quick)(head, raw.len())) {
+                *slot = value;
+                continue;
+            }
             let (cell, is_quoted) = block.dialect.unquote(raw);
             match settings.value(cell) {
                 Some(_) if is_quoted && self.refuses_strings => return Err(row),
@@ -208,8 +238,15 @@ impl Builder for Texts<'_> {
     fn append(&mut self, position: usize, rows: Range<usize>) -> Result<(), usize> {
         let (block, settings) = (self.target.block, self.target.settings);
         let (text, dialect) = (block.text.as_slice(), block.dialect);
+        let is_quick = matches!(self.cleaning, Cleaning::None) && !dialect.is_padded && settings.null.is_none();
         let slots = self.views[rows.clone()].iter_mut().zip(rows.clone());
         for ((slot, row), raw) in slots.zip(block.cells(position, rows)) {
+            // Unlike the tests below, these do not branch on a length that varies from cell to cell.
+            let is_bare = |head: u128| Some(head as u8) != dialect.quote && (head as u32).to_le_bytes() != *b"NULL";
+            if is_quick && !raw.is_empty() && head(text, raw).is_some_and(is_bare) {
+                *slot = view_into(text, raw);
+                continue;
+            }
             let (cell, is_quoted) = dialect.unquote(raw);
             let value = match self.cleaning {
                 // Where strings are marked as such, an empty one is a value.
@@ -251,14 +288,19 @@ impl Builder for Texts<'_> {
     }
 }
 
+/// The sixteen bytes from the start of `cell`, a part of the padded `text`.
+#[inline(always)]
+fn head(text: &[u8], cell: &[u8]) -> Option<u128> {
+    text[cell.as_ptr().addr() - text.as_ptr().addr()..].first_chunk().copied().map(u128::from_le_bytes)
+}
+
 /// The view of `cell`, a part of the padded `text` that is buffer 0. One wide load stands in for a copy.
 #[inline(always)]
 fn view_into(text: &[u8], cell: &[u8]) -> u128 {
     let start = cell.as_ptr().addr() - text.as_ptr().addr();
-    let Some(&head) = text[start..].first_chunk::<16>() else { return make_view(cell, 0, start as u32) };
-    let head = u128::from_le_bytes(head);
+    let Some(head) = head(text, cell) else { return make_view(cell, 0, start as u32) };
     let inline = head & ((1_u128 << (8 * cell.len().min(INLINE_BYTES))) - 1);
     let referring = u128::from(head as u32) | ((start as u128) << 64);
-    let content = if cell.len() <= INLINE_BYTES { inline } else { referring };
+    let content = select_unpredictable(cell.len() <= INLINE_BYTES, inline, referring);
     (content << 32) | cell.len() as u128
 }

@@ -3,6 +3,8 @@
 use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, Month, NaiveDate, NaiveTime, Timelike};
 
+use crate::types::{days_from_civil, days_in_month};
+
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
 
@@ -41,7 +43,11 @@ impl Moment {
     #[inline]
     pub fn parse(cell: &[u8], format: Option<&DateFormat>) -> Option<Self> {
         match format {
-            None => iso_date(cell).map(Self::on).or_else(|| Self::spelled(cell)),
+            None => match cell.split_at_checked(10).and_then(|(date, rest)| Some((iso_date(date)?, rest))) {
+                Some((day, [])) => Some(Self::on(day)),
+                Some((day, rest)) => Self::on(day).with_time(Cursor(rest)),
+                None => Self::spelled(cell),
+            },
             Some(format) => format.parse(cell).or_else(|| {
                 Self::spelled(cell).filter(|moment| moment.day(Order::Either).is_some() && !format.contradicts(cell))
             }),
@@ -267,8 +273,9 @@ pub fn starts_with_day_and_month(text: &str) -> bool {
     parts.next().is_some_and(is_short) && parts.next().is_some_and(is_short)
 }
 
+/// Days since 1970, of a date such as 2024-02-01.
 #[inline(always)]
-fn iso_date(cell: &[u8]) -> Option<i32> {
+pub fn iso_date(cell: &[u8]) -> Option<i32> {
     let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = cell else { return None };
     // A byte is a digit if its high half is 3 and stays 3 when 6 is added.
     let digits = u64::from_le_bytes([y0, y1, y2, y3, m0, m1, d0, d1]) ^ 0x3030_3030_3030_3030;
@@ -282,7 +289,9 @@ fn iso_date(cell: &[u8]) -> Option<i32> {
 
 #[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    NaiveDate::from_ymd_opt(year as i32, month, day).filter(|_| year > 0).map(days_since_1970)
+    let (year, month, day) = (i64::from(year), i64::from(month), i64::from(day));
+    let exists = year > 0 && (1..=12).contains(&month) && day > 0 && day <= days_in_month(year, month);
+    exists.then(|| days_from_civil(year, month, day) as i32)
 }
 
 #[inline(always)]
@@ -312,6 +321,16 @@ mod tests {
         assert_eq!(date("02/01/2024", Order::MonthFirst), Some(19_754));
         for cell in ["01/02/2024", "1-Feb-24", "2023-02-29", "2024-0:-01", "2024-02-01 10:00"] {
             assert_eq!(date(cell, Order::Either), None, "{cell}");
+        }
+    }
+
+    #[test]
+    fn the_calendar_is_chronos() {
+        for year in [1, 1900, 1970, 2000, 2023, 2024, 9999] {
+            for (month, day) in (0..14).flat_map(|month| (0..33).map(move |day| (month, day))) {
+                let expected = NaiveDate::from_ymd_opt(year as i32, month, day).map(days_since_1970);
+                assert_eq!(days(year, month, day), expected, "{year}-{month}-{day}");
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! Reads numbers, and refuses whatever a number would not keep: a leading zero, a plus sign, a digit.
 
+use std::hint::select_unpredictable;
+
 /// How numbers are punctuated. Where thousands may be set apart, a no-break space does so too.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Marks {
@@ -28,7 +30,7 @@ impl Marks {
     #[inline(always)]
     pub fn integer(self, cell: &[u8]) -> Option<i64> {
         match Short::parse(cell, self.decimal) {
-            Some(short) => (short.scale == 0).then_some(if short.is_negative { -short.digits } else { short.digits }),
+            Some(short) => short.integer(),
             None => Numeral::parse(cell, self)?.integer(),
         }
     }
@@ -36,13 +38,21 @@ impl Marks {
     #[inline(always)]
     pub fn double(self, cell: &[u8]) -> Option<f64> {
         match Short::parse(cell, self.decimal) {
-            Some(short) => {
-                // Both sides are exact, so the quotient is correctly rounded.
-                let value = short.digits as f64 / POWERS_OF_TEN[short.scale];
-                Some(if short.is_negative { -value } else { value })
-            }
+            Some(short) => Some(short.double()),
             None => Numeral::parse(cell, self).map_or_else(|| special(cell), |numeral| numeral.double()),
         }
+    }
+
+    /// As [`Self::integer`], for only the shortest numbers. `head` is the cell's first bytes and what follows them.
+    #[inline(always)]
+    pub fn quick_integer(head: u128, length: usize) -> Option<i64> {
+        Short::from_word(head, length, None)?.integer()
+    }
+
+    /// As [`Self::double`], for only the shortest numbers.
+    #[inline(always)]
+    pub fn quick_double(self, head: u128, length: usize) -> Option<f64> {
+        Short::from_word(head, length, Some(self.decimal)).map(|short| short.double())
     }
 
     /// The digits of a `numeric(38, scale)`.
@@ -124,6 +134,50 @@ struct Short {
 }
 
 impl Short {
+    #[inline(always)]
+    fn integer(&self) -> Option<i64> {
+        (self.scale == 0).then_some(if self.is_negative { -self.digits } else { self.digits })
+    }
+
+    #[inline(always)]
+    fn double(&self) -> f64 {
+        // Both sides are exact, so the quotient is correctly rounded.
+        let value = self.digits as f64 / POWERS_OF_TEN[self.scale];
+        f64::from_bits(value.to_bits() | (u64::from(self.is_negative) << 63))
+    }
+
+    /// Reads up to eight characters after the sign at once. A loop over them would mispredict its end in most cells.
+    #[inline(always)]
+    fn from_word(head: u128, length: usize, decimal: Option<u8>) -> Option<Self> {
+        let is_negative = head as u8 == b'-';
+        let body = select_unpredictable(is_negative, (head >> 8) as u64, head as u64);
+        let length = length.wrapping_sub(usize::from(is_negative));
+        if !(1..=8).contains(&length) {
+            return None;
+        }
+        // A digit in each byte, the last in the highest, and zeros before the first.
+        let mut word = (body ^ 0x3030_3030_3030_3030) << (64 - 8 * length);
+        let others = (word | word.wrapping_add(0x0606_0606_0606_0606)) & 0xF0F0_F0F0_F0F0_F0F0;
+        let (mut whole_digits, mut scale) = (length, 0);
+        if others != 0 {
+            let at = others.trailing_zeros() & !7;
+            if (word >> at) as u8 != decimal? ^ b'0' || others >> at > 0xFF || at == 56 {
+                return None;
+            }
+            let before = (1_u64 << at) - 1;
+            word = ((word & before) << 8) | (word & (!before << 8));
+            scale = 7 - at as usize / 8;
+            whole_digits = length - scale - 1;
+        }
+        if (body as u8 == b'0') & (whole_digits > 1) {
+            return None;
+        }
+        let pairs = (word * 10 + (word >> 8)) & 0x00FF_00FF_00FF_00FF;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+        let digits = i64::from(fours as u32 * 10_000 + (fours >> 32) as u32);
+        Some(Self { is_negative, digits, whole_digits, scale })
+    }
+
     #[inline(always)]
     fn parse(cell: &[u8], decimal: u8) -> Option<Self> {
         let is_negative = *cell.first()? == b'-';
@@ -255,6 +309,22 @@ mod tests {
     fn what_a_number_would_change_is_no_number() {
         for cell in ["0042", "+31", "-", "1.", "1.2.3", "12,34", "0,123", "1234,567", "12E34", "e5"] {
             assert!(POINT.shape(cell.as_bytes()).is_none(), "{cell}");
+        }
+    }
+
+    #[test]
+    fn the_quick_readings_agree() {
+        let all = |length: u32| (0..6_usize.pow(length)).map(move |n| (length, n));
+        let spell = |(length, n): (u32, usize)| (0..length).map(|at| b"-.079:"[n / 6_usize.pow(at) % 6]).collect();
+        let long = ["12345678", "-99999999", "1234.567", "-.1234567", "123456789"].map(|cell| cell.as_bytes().to_vec());
+        let cells: Vec<Vec<u8>> = (0..=5).flat_map(all).map(spell).chain(long).collect();
+        for cell in cells {
+            let mut head = [b'5'; 16];
+            head[..cell.len()].copy_from_slice(&cell);
+            let head = u128::from_le_bytes(head);
+            let short = Short::parse(&cell, b'.').filter(|_| cell != b"123456789");
+            assert_eq!(Marks::quick_integer(head, cell.len()), short.as_ref().and_then(Short::integer), "{cell:?}");
+            assert_eq!(POINT.quick_double(head, cell.len()), short.as_ref().map(Short::double), "{cell:?}");
         }
     }
 

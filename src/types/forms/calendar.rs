@@ -21,6 +21,7 @@ const DAYS_IN_ERA: i64 = 146_097;
 /// From 0000-03-01 to 1970-01-01.
 const DAYS_TO_EPOCH: i64 = 719_468;
 
+#[inline]
 pub const fn days_from_civil(year: i64, month: i64, day: i64) -> i64 {
     let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
     let year_of_era = year.rem_euclid(400);
@@ -41,14 +42,15 @@ pub fn civil_from_days(days: i64) -> (i64, u32, u32) {
     if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
 }
 
+#[inline]
 pub fn is_leap(year: i64) -> bool {
-    year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)
+    (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))
 }
 
+/// Without a branch on the month, which a column of dates would mispredict.
+#[inline]
 pub fn days_in_month(year: i64, month: i64) -> i64 {
-    match month {
-        2 => 28 + i64::from(is_leap(year)),
-        4 | 6 | 9 | 11 => 30,
-        _ => 31,
-    }
+    // Odd months are long until July, and even ones after it.
+    let length = 30 + ((month + (month >> 3)) & 1);
+    length - i64::from(month == 2) * (2 - i64::from(is_leap(year)))
 }
