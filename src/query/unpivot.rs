@@ -192,6 +192,8 @@ impl ExecutionPlan for UnpivotExec {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let rows_per_slice = (context.session_config().batch_size() / self.shape.labels.len()).max(1);
         let labels = StringViewArray::from_iter_values(&self.shape.labels);
+        let every_cell = (0..rows_per_slice).flat_map(|row| (0..labels.len()).map(move |label| (label, row)));
+        let every_cell = Picks::new(every_cell.collect(), &labels)?;
         let (shape, schema) = (self.shape.clone(), self.schema());
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let slices = move |batch: RecordBatch| {
@@ -201,31 +203,49 @@ impl ExecutionPlan for UnpivotExec {
         };
         let rows = self.input.execute(partition, context)?.map_ok(slices).try_flatten().and_then(move |slice| {
             let _timer = metrics.elapsed_compute().timer();
-            std::future::ready(unpivot(&slice, &shape, &labels, &schema).record_output(&metrics))
+            std::future::ready(unpivot(&slice, &shape, &every_cell, &schema).record_output(&metrics))
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }
 }
 
-fn unpivot(input: &RecordBatch, shape: &Shape, labels: &StringViewArray, schema: &SchemaRef) -> Result<RecordBatch> {
-    let (kept, values) = input.columns().split_at(shape.kept(input.num_columns()));
-    let width = labels.len();
-    let mut cells = Vec::with_capacity(input.num_rows() * width);
-    for row in 0..input.num_rows() {
-        cells.extend((0..width).map(|label| (label, row)));
+/// Where each row of an output batch comes from.
+struct Picks {
+    /// A label's index and an input row.
+    cells: Vec<(usize, usize)>,
+    rows: UInt32Array,
+    labels: ArrayRef,
+}
+
+impl Picks {
+    /// `labels` starts with each label, in order.
+    fn new(cells: Vec<(usize, usize)>, labels: &dyn Array) -> Result<Self> {
+        let rows = UInt32Array::from_iter_values(cells.iter().map(|&(_, row)| row as u32));
+        let indexes = UInt32Array::from_iter_values(cells.iter().map(|&(label, _)| label as u32));
+        Ok(Self { labels: take(labels, &indexes, None)?, rows, cells })
     }
+}
+
+/// `every_cell` is for at least as many rows as `input` has, and serves as it is unless nulls are dropped.
+fn unpivot(input: &RecordBatch, shape: &Shape, every_cell: &Picks, schema: &SchemaRef) -> Result<RecordBatch> {
+    let (kept, values) = input.columns().split_at(shape.kept(input.num_columns()));
+    let width = shape.labels.len();
+    let (mut picks, mut count) = (every_cell, input.num_rows() * width);
+    let filled;
     if !shape.include_nulls && values.iter().any(|column| column.null_count() > 0) {
         let nulls: Vec<_> = values.iter().map(|column| column.nulls()).collect();
-        let mut has_value = |&(label, row): &(usize, usize)| {
+        let has_value = |&(label, row): &(usize, usize)| {
             nulls[label..].iter().step_by(width).any(|nulls| nulls.is_none_or(|nulls| nulls.is_valid(row)))
         };
-        cells.retain(&mut has_value);
+        let cells = every_cell.cells[..count].iter().copied().filter(has_value).collect();
+        filled = Picks::new(cells, every_cell.labels.as_ref())?;
+        (picks, count) = (&filled, filled.cells.len());
     }
-    let rows = UInt32Array::from_iter_values(cells.iter().map(|&(_, row)| row as u32));
+    let rows = picks.rows.slice(0, count);
     let mut columns: Vec<ArrayRef> = kept.iter().map(|column| take(column, &rows, None)).collect::<Result<_, _>>()?;
-    columns.push(take(labels, &UInt32Array::from_iter_values(cells.iter().map(|&(label, _)| label as u32)), None)?);
+    columns.push(picks.labels.slice(0, count));
     for value in values.chunks(width) {
-        columns.push(interleave(&value.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &cells)?);
+        columns.push(interleave(&value.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &picks.cells[..count])?);
     }
     Ok(RecordBatch::try_new(schema.clone(), columns)?)
 }
