@@ -6,28 +6,30 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Fields, Float32Type, Float64Type, Schema, SchemaRef};
-use datafusion::common::hash_utils::{RandomState, create_hashes};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{ColumnPath, TypePtr};
+use parquet::schema::types::SchemaDescriptor;
 
+use super::codec::Codecs;
 use super::partition::{self, Partition};
 use super::run::{GROUP_ROWS, Run};
+use super::{sample, text_stats};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::layout::{Column, Layout, Members, convert};
 
-/// How many of a row group's first values decide whether a column gets a dictionary.
-const SAMPLE_ROWS: usize = 4096;
+/// Long pages let Zstandard find what repeats from far back.
+const PAGE_ROWS: usize = 64 << 10;
 
 pub(super) struct Encoder {
     layout: Arc<Layout>,
     /// The layout's columns that are stored in files, which partition columns are not.
     stored: Vec<usize>,
     schema: SchemaRef,
-    parquet_schema: TypePtr,
+    parquet_schema: SchemaDescriptor,
+    codecs: Codecs,
 }
 
 pub(super) struct EncodedGroup {
@@ -47,8 +49,9 @@ impl Encoder {
         let fields: Fields = stored.iter().map(|&index| layout.columns[index].physical.clone()).collect();
         let schema = Arc::new(Schema::new(fields));
         // Coercion gives the parts of lists and maps the names that the Parquet format asks for.
-        let parquet_schema = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema)?.root_schema_ptr();
-        Ok(Self { layout, stored, schema, parquet_schema })
+        let parquet_schema = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema)?;
+        let codecs = Codecs::new(parquet_schema.num_columns());
+        Ok(Self { layout, stored, schema, parquet_schema, codecs })
     }
 
     /// The stored columns.
@@ -82,11 +85,40 @@ impl Encoder {
     /// `columns` has the pieces of each stored column.
     fn encode_group(&self, partition: Partition, columns: &[Vec<ArrayRef>]) -> Result<EncodedGroup> {
         let mut properties = properties();
-        for (field, pieces) in self.fields().iter().zip(columns) {
-            if !field.data_type().is_nested() && mostly_distinct(pieces)? {
-                let path = ColumnPath::new(vec![field.name().clone()]);
-                properties = properties.set_column_dictionary_enabled(path, false);
+        let mut own_stats = Vec::new();
+        for (leaf, column) in self.parquet_schema.columns().iter().enumerate() {
+            let root = self.parquet_schema.get_column_root_idx(leaf);
+            if self.fields()[root].data_type().is_nested() {
+                continue;
             }
+            let path = || column.path().clone();
+            if let Some(encoding) = sample::encoding(&columns[root], column.physical_type())? {
+                properties =
+                    properties.set_column_dictionary_enabled(path(), false).set_column_encoding(path(), encoding);
+            }
+            if let Some(stats) = text_stats::of(&columns[root]) {
+                properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::None);
+                own_stats.push((leaf, stats));
+            }
+        }
+        let rows = columns.iter().take(1).flatten().map(|piece| piece.len()).sum();
+        let mut chunks = self.codecs.compress(rows, |codecs| self.write_chunks(columns, properties.clone(), codecs))?;
+        for (leaf, stats) in own_stats {
+            let metadata = &mut chunks[leaf].close_mut().metadata;
+            *metadata = metadata.clone().into_builder().set_statistics(stats).build()?;
+        }
+        let has_nan = columns.iter().map(|pieces| pieces.iter().any(has_nan)).collect();
+        Ok(EncodedGroup { partition, chunks, has_nan })
+    }
+
+    fn write_chunks(
+        &self,
+        columns: &[Vec<ArrayRef>],
+        mut properties: WriterPropertiesBuilder,
+        codecs: &[Compression],
+    ) -> Result<Vec<ArrowColumnChunk>> {
+        for (column, &codec) in self.parquet_schema.columns().iter().zip(codecs) {
+            properties = properties.set_column_compression(column.path().clone(), codec);
         }
         // Column writers take their properties from a file writer. This one writes nothing.
         let factory = ArrowRowGroupWriterFactory::new(&self.file_writer(io::sink(), properties)?, self.schema.clone());
@@ -107,8 +139,7 @@ impl Encoder {
                 chunks.push(writer.close()?);
             }
         }
-        let has_nan = columns.iter().map(|pieces| pieces.iter().any(has_nan)).collect();
-        Ok(EncodedGroup { partition, chunks, has_nan })
+        Ok(chunks)
     }
 
     fn file_writer<W: Write + Send>(
@@ -116,13 +147,13 @@ impl Encoder {
         to: W,
         properties: WriterPropertiesBuilder,
     ) -> Result<SerializedFileWriter<W>> {
-        Ok(SerializedFileWriter::new(to, self.parquet_schema.clone(), Arc::new(properties.build()))?)
+        Ok(SerializedFileWriter::new(to, self.parquet_schema.root_schema_ptr(), Arc::new(properties.build()))?)
     }
 }
 
 fn properties() -> WriterPropertiesBuilder {
     WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
+        .set_data_page_row_count_limit(PAGE_ROWS)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_write_batch_size(4096)
@@ -143,27 +174,6 @@ fn to_physical(pieces: &[ArrayRef], column: &Column) -> Result<Vec<ArrayRef>> {
 
 fn join(pieces: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(concat(&pieces.iter().map(|piece| piece.as_ref()).collect::<Vec<&dyn Array>>())?)
-}
-
-/// Whether the first values seldom come back, in which case a dictionary costs time and saves nothing.
-/// Short streaks of one value do not count as coming back: compression deals with those.
-fn mostly_distinct(pieces: &[ArrayRef]) -> Result<bool> {
-    let mut hashes = Vec::with_capacity(SAMPLE_ROWS);
-    for piece in pieces {
-        let start = hashes.len();
-        if start == SAMPLE_ROWS {
-            break;
-        }
-        let sample = piece.slice(0, piece.len().min(SAMPLE_ROWS - start));
-        hashes.resize(start + sample.len(), 0);
-        create_hashes([sample], &RandomState::default(), &mut hashes[start..])?;
-    }
-    let values = hashes.len();
-    hashes.dedup();
-    let streaks = hashes.len();
-    hashes.sort_unstable();
-    hashes.dedup();
-    Ok(hashes.len() * 10 > streaks * 9 && hashes.len() * 8 > values)
 }
 
 fn has_nan(array: &ArrayRef) -> bool {

@@ -4,12 +4,15 @@
 //! (`encode`), and appended in the order they were queued to files that all streams share (`output`). The queue is
 //! short, which bounds memory.
 
+mod codec;
 mod constraints;
 mod encode;
 mod output;
 mod partition;
 mod rewrite;
 mod run;
+mod sample;
+mod text_stats;
 mod zorder;
 
 use std::mem;

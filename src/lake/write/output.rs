@@ -185,7 +185,7 @@ fn file_name() -> String {
     static LAST_MICROS: Mutex<i64> = Mutex::new(0);
     let mut micros = LAST_MICROS.lock();
     *micros = Utc::now().timestamp_micros().max(*micros + 1);
-    format!("part-{:014x}-{:016x}.snappy.parquet", *micros, rand::random::<u64>())
+    format!("part-{:014x}-{:016x}.parquet", *micros, rand::random::<u64>())
 }
 
 /// A file on its way to storage. Dropping it discards the parts already sent.
