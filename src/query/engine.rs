@@ -78,7 +78,7 @@ impl Engine {
     pub async fn compile(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         if !optimizer::reads_little(plan) {
             // The engine now and then rejects its own way of spreading a plan over cores.
-            match self.state.create_physical_plan(plan).await {
+            match optimizer::compile(&self.state, plan).await {
                 Err(error) if matches!(error.find_root(), DataFusionError::Plan(_)) => {}
                 compiled => return Ok(compiled?),
             }

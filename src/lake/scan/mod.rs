@@ -11,6 +11,7 @@ mod footer;
 mod open;
 mod prune;
 mod reader;
+mod sample;
 
 use std::sync::Arc;
 

@@ -2,20 +2,39 @@
 
 mod constants;
 mod distinct;
+mod joins;
 mod size;
 mod yielding;
 
 use std::sync::Arc;
 
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::ExecutionPlan;
 
 pub use self::size::reads_little;
 
 /// The binder has already turned subqueries into joins, so these rules would find nothing to do.
 const IDLE_RULES: [&str; 4] =
     ["rewrite_set_comparison", "decorrelate_predicate_subquery", "scalar_subquery_to_join", "decorrelate_lateral_join"];
+
+/// Optimizes a plan whose input is large enough to repay ordering its joins.
+pub async fn compile(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = state.optimize(plan)?;
+    let Some(ordered) = joins::order(&plan, state).await? else {
+        return state.query_planner().create_physical_plan(&plan, state).await;
+    };
+    let mut state = state.clone();
+    let options = &mut state.config_mut().options_mut().optimizer;
+    // The engine's own estimates are rougher, and must not overrule ours.
+    options.join_reordering = false;
+    options.repartition_joins = ordered.largest_build > options.hash_join_single_partition_threshold_rows as f64;
+    state.query_planner().create_physical_plan(&ordered.plan, &state).await
+}
 
 pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules = Optimizer::new().rules;

@@ -22,7 +22,7 @@ pub fn reads_little(plan: &LogicalPlan) -> bool {
     walked.is_ok() && rows <= *FEW_ROWS
 }
 
-fn row_count(table: &dyn TableProvider) -> Option<usize> {
+pub(super) fn row_count(table: &dyn TableProvider) -> Option<usize> {
     match table.downcast_ref::<MemTable>() {
         Some(table) => {
             let partitions = table.batches.iter().map(|partition| partition.try_read().ok());
