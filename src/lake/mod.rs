@@ -54,7 +54,7 @@ pub use self::keys::check_key;
 pub use self::layout::{Column, Layout};
 use self::maintenance::Checkpoints;
 use self::pins::OpenTransactions;
-pub use self::scan::{ColumnCache, POSITION_BITS, ROW_ID, Table, read_footer};
+pub use self::scan::{ColumnCache, JoinKeys, KeyFilter, POSITION_BITS, ROW_ID, ScanExec, Table, read_footer};
 pub use self::snapshot::Snapshot;
 pub use self::staging::{Change, Conflicts};
 use self::state::{Cell, State};

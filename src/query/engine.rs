@@ -104,7 +104,9 @@ impl Engine {
 /// The rows that an executed plan took from its tables and files.
 pub fn rows_read(plan: &Arc<dyn ExecutionPlan>) -> usize {
     match plan.children().as_slice() {
-        [] => plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
+        [] => plan.metrics().map_or(0, |metrics| {
+            metrics.sum_by_name("rows_read").map(|rows| rows.as_usize()).or(metrics.output_rows()).unwrap_or(0)
+        }),
         children => children.iter().map(|child| rows_read(child)).sum(),
     }
 }

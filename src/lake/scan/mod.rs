@@ -1,18 +1,25 @@
 //! The one scan: Parquet files, read row group by row group.
 //!
 //! Planning prunes files by the log and row groups by their footers (`prune`), and leaves a list of row groups.
-//! `exec` spreads them over partitions, `dynamic` drops what a join or a top-k turns out not to need, and `reader`
-//! decodes the rest, or takes it from `cache`. Filters only save work here: the operators above still apply them.
+//! `exec` spreads them over partitions, `dynamic` skips those that a join or a top-k turns out not to need, and `reader`
+//! decodes the rest, or takes it `packed` from `cache`. `sieve` then picks the rows to unpack.
 
 mod cache;
+mod condition;
 mod dynamic;
 mod exec;
 mod footer;
+mod key_filter;
+mod mask;
 mod open;
+mod packed;
 mod prune;
 mod reader;
 mod sample;
+mod sieve;
+mod whole;
 
+use std::future::ready;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -22,21 +29,26 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{DFSchema, Statistics};
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::error::Result as EngineResult;
+use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::conjunction_opt;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::metrics::Time;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
 
 pub use self::cache::ColumnCache;
-use self::exec::ScanExec;
+pub use self::exec::ScanExec;
 pub use self::footer::read_footer;
+pub use self::key_filter::KeyFilter;
 pub(super) use self::open::{OpenFile, RowGroup, live_rows, parse_partition_values, spread};
 use self::prune::Pruner;
 pub(super) use self::prune::value_range;
+pub use self::sieve::JoinKeys;
+use self::sieve::Sieve;
 use super::file::FileSet;
 use super::layout::Column;
 use crate::error::Result;
@@ -168,7 +180,10 @@ impl Scan {
 
     /// Every live row of `groups`, in order.
     pub fn read(&self, groups: Vec<RowGroup>) -> SendableRecordBatchStream {
-        reader::read(self.schema.clone(), groups, |_| true, BATCH_ROWS, None, Time::new())
+        let mut sieve = Sieve::open(&self.schema);
+        let stored = reader::read(groups, |_| true, BATCH_ROWS, None, Time::new()).map_err(DataFusionError::from);
+        let batches = stored.try_filter_map(move |stored| ready(sieve.apply(stored)));
+        make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches)))
     }
 
     /// The column at a position of the output, unless that is [`ROW_ID`], and whether it partitions the table.

@@ -1,22 +1,15 @@
-//! Fetches and decodes row groups into batches of the table's own types, without their deleted rows.
+//! Fetches and decodes row groups into batches of the table's own types, or takes them from the cache.
 
 use std::iter;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions, new_null_array,
-};
-use arrow::compute::filter_record_batch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, Int64Array, new_null_array};
 use bytes::buf::Reader;
 use bytes::{Buf, Bytes};
-use datafusion::error::DataFusionError;
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::metrics::Time;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
@@ -25,7 +18,10 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::cache::{Batches, ColumnCache, Key};
 use super::footer::{damaged, unreadable};
-use super::open::{OpenFile, RowGroup, Source};
+use super::mask::Mask;
+use super::open::{RowGroup, Source};
+use super::packed::Packed;
+use super::sieve::Stored;
 use super::{BATCH_ROWS, POSITION_BITS};
 use crate::error::Result;
 use crate::lake::layout::{Members, convert};
@@ -36,17 +32,16 @@ const MAX_READ_AHEAD: i64 = 16;
 
 /// Reads `groups` in order. `wanted` is asked about each just before it would be fetched.
 pub(super) fn read(
-    schema: SchemaRef,
     groups: Vec<RowGroup>,
     wanted: impl FnMut(&RowGroup) -> bool + Send + 'static,
     batch_rows: usize,
     cache: Option<Arc<ColumnCache>>,
     decoding_time: Time,
-) -> SendableRecordBatchStream {
+) -> BoxStream<'static, Result<Stored>> {
     let largest = groups.iter().map(|group| group.metadata().compressed_size()).max().unwrap_or(0);
     let read_ahead = (READ_AHEAD_BYTES / largest.max(1)).clamp(2, MAX_READ_AHEAD) as usize;
     let cache = cache.filter(|_| batch_rows == BATCH_ROWS);
-    let batches = stream::iter(groups.into_iter().filter(wanted))
+    stream::iter(groups.into_iter().filter(wanted))
         .map(move |group| Decoder::fetch(group, batch_rows, cache.clone()))
         .buffered(read_ahead)
         .map_ok(move |mut decoder| {
@@ -57,8 +52,7 @@ pub(super) fn read(
             }))
         })
         .try_flatten()
-        .map_err(DataFusionError::from);
-    make_cooperative(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
+        .boxed()
 }
 
 struct Decoder {
@@ -78,7 +72,7 @@ struct Decoder {
 /// What the cache means for one column of a row group.
 enum Feed {
     Cached(Batches),
-    Filling(Key, Vec<ArrayRef>),
+    Filling(Key, Vec<Packed>),
     Uncached,
 }
 
@@ -122,7 +116,7 @@ impl Decoder {
         Ok(Self { group, feeds, roots, reader, cache, batch_rows, batches_done: 0 })
     }
 
-    fn next_batch(&mut self) -> Option<Result<RecordBatch>> {
+    fn next_batch(&mut self) -> Option<Result<Stored>> {
         if self.group.positions.is_empty() {
             return None;
         }
@@ -132,7 +126,7 @@ impl Decoder {
         }))
     }
 
-    fn decode(&mut self) -> Result<RecordBatch> {
+    fn decode(&mut self) -> Result<Stored> {
         let rows = self.group.positions.len().min(self.batch_rows);
         let stored = match &mut self.reader {
             None => Vec::new(),
@@ -149,17 +143,23 @@ impl Decoder {
         self.group.positions.start += rows as u32;
         self.batches_done += 1;
         self.fill_cache(&columns);
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.group.file.scan.schema.clone(), columns, &options)?;
-        without_deleted(&self.group.file, batch, first)
+        let (deleted, positions, mut live) = (&self.group.file.deleted, first..first + rows as u32, Mask::all(rows));
+        live.remove(deleted.range(positions.clone()).map(|row| (row - first) as usize));
+        Ok(Stored { columns, rows, live, live_rows: rows - deleted.range_cardinality(positions) as usize })
     }
 
     /// One of the scan's columns for the rows from position `first`, given the columns just decoded.
-    fn column(&self, position: usize, stored: &[ArrayRef], first: u32, rows: usize) -> Result<ArrayRef> {
-        let (file, scan) = (&self.group.file, &self.group.file.scan);
-        if let Feed::Cached(batches) = &self.feeds[position] {
-            return batches.get(self.batches_done).cloned().ok_or_else(|| damaged("it changed while it was read"));
+    fn column(&self, position: usize, stored: &[ArrayRef], first: u32, rows: usize) -> Result<Packed> {
+        match &self.feeds[position] {
+            Feed::Cached(batches) => {
+                batches.get(self.batches_done).cloned().ok_or_else(|| damaged("it changed while it was read"))
+            }
+            _ => self.values(position, stored, first, rows).map(Packed::Plain),
         }
+    }
+
+    fn values(&self, position: usize, stored: &[ArrayRef], first: u32, rows: usize) -> Result<ArrayRef> {
+        let (file, scan) = (&self.group.file, &self.group.file.scan);
         match (&file.sources[position], scan.column(position)) {
             (Source::Stored { root, .. }, Some((column, _))) => {
                 let array = stored.get(self.roots.partition_point(|other| other < root));
@@ -178,10 +178,10 @@ impl Decoder {
     }
 
     /// A column enters the cache whole, with the row group's last batch.
-    fn fill_cache(&mut self, columns: &[ArrayRef]) {
+    fn fill_cache(&mut self, columns: &[Packed]) {
         for (feed, column) in self.feeds.iter_mut().zip(columns) {
-            if let (Feed::Filling(key, batches), Some(cache)) = (feed, &self.cache) {
-                batches.push(column.clone());
+            if let (Feed::Filling(key, batches), Packed::Plain(values), Some(cache)) = (feed, column, &self.cache) {
+                batches.push(Packed::new(values));
                 if self.group.positions.is_empty() {
                     cache.insert(key.clone(), std::mem::take(batches).into());
                 }
@@ -205,19 +205,6 @@ async fn open_reader(
         .with_projection(ProjectionMask::roots(file.footer.parquet_schema(), roots.iter().copied()))
         .with_batch_size(batch_rows)
         .build()?)
-}
-
-fn without_deleted(file: &OpenFile, batch: RecordBatch, first: u32) -> Result<RecordBatch> {
-    let positions = first..first + batch.num_rows() as u32;
-    if file.deleted.range_cardinality(positions.clone()) == 0 {
-        return Ok(batch);
-    }
-    let mut live = BooleanBufferBuilder::new(batch.num_rows());
-    live.append_n(batch.num_rows(), true);
-    for position in file.deleted.range(positions) {
-        live.set_bit((position - first) as usize, false);
-    }
-    Ok(filter_record_batch(&batch, &BooleanArray::new(live.finish(), None))?)
 }
 
 /// The fetched column chunks of a file, each with its offset, in ascending order.

@@ -9,7 +9,6 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{concat_batches, interleave};
 use arrow::datatypes::DataType;
 use datafusion::catalog::Session;
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
@@ -19,6 +18,7 @@ use quick_cache::sync::Cache;
 use super::footer::FileKey;
 use super::open::{RowGroup, live_rows};
 use super::prune::value_range;
+use super::whole::number;
 use super::{Scan, Table, pruning_filter};
 use crate::error::Result;
 
@@ -52,16 +52,10 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// How many values lie within the bounds of a column of integers or dates.
+    /// How many values lie within the bounds of a column of whole numbers.
     pub fn span(&self, position: usize) -> Option<f64> {
         let (min, max) = value_range(&self.groups, position)?;
-        let number = |value: ScalarValue| match value {
-            ScalarValue::Int16(value) => value.map(f64::from),
-            ScalarValue::Int32(value) | ScalarValue::Date32(value) => value.map(f64::from),
-            ScalarValue::Int64(value) => value.map(|value| value as f64),
-            _ => None,
-        };
-        Some(number(max)? - number(min)? + 1.0)
+        Some(number(&max)? as f64 - number(&min)? as f64 + 1.0)
     }
 }
 

@@ -3,6 +3,8 @@
 mod constants;
 mod distinct;
 mod joins;
+mod scan_filter;
+mod sideways;
 mod size;
 mod yielding;
 
@@ -47,6 +49,8 @@ pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
 pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
     rules.insert(0, Arc::new(constants::HideConstants));
+    rules.push(Arc::new(scan_filter::FilterInScan));
+    rules.push(Arc::new(sideways::PassKeys));
     rules.push(Arc::new(yielding::YieldAfterJoins));
     rules
 }
