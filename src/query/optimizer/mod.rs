@@ -24,6 +24,10 @@ pub use self::size::reads_little;
 const IDLE_RULES: [&str; 4] =
     ["rewrite_set_comparison", "decorrelate_predicate_subquery", "scalar_subquery_to_join", "decorrelate_lateral_join"];
 
+/// Join keys are looked up in an array, however few they are, if it has at most one slot for this many bytes of what a
+/// shared hash table may take.
+const DIRECT_JOIN_SHARE: usize = 256;
+
 /// Optimizes a plan whose input is large enough to repay ordering its joins.
 pub async fn compile(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
     let plan = state.optimize(plan)?;
@@ -31,10 +35,12 @@ pub async fn compile(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn
         return state.query_planner().create_physical_plan(&plan, state).await;
     };
     let mut state = state.clone();
-    let options = &mut state.config_mut().options_mut().optimizer;
+    let options = state.config_mut().options_mut();
+    let shared_bytes = options.optimizer.hash_join_single_partition_threshold;
+    options.execution.perfect_hash_join_small_build_threshold = shared_bytes / DIRECT_JOIN_SHARE;
     // The engine's own estimates are rougher, and must not overrule ours.
-    options.join_reordering = false;
-    options.repartition_joins = ordered.largest_build > options.hash_join_single_partition_threshold_rows as f64;
+    options.optimizer.join_reordering = false;
+    options.optimizer.repartition_joins = ordered.largest_build > shared_bytes as f64;
     state.query_planner().create_physical_plan(&ordered.plan, &state).await
 }
 

@@ -27,9 +27,13 @@ use self::search::Tree;
 use self::tables::Tables;
 use crate::query::plan;
 
+/// What a row takes in a hash table besides its values, and a guess at a value of varying width.
+const ENTRY_BYTES: usize = 24;
+const TEXT_BYTES: usize = 48;
+
 pub struct Ordered {
     pub plan: LogicalPlan,
-    /// The rows expected in the largest hash table.
+    /// The bytes expected in the largest hash table.
     pub largest_build: f64,
 }
 
@@ -129,13 +133,18 @@ impl Planner {
             (build, probe, kind) = (probe, build, kind.swap());
             keys.iter_mut().for_each(|(a, b)| std::mem::swap(a, b));
         }
-        self.largest_build = self.largest_build.max(left.rows.min(right.rows));
+        self.largest_build = self.largest_build.max(left.rows.min(right.rows) * row_bytes(&build) as f64);
         let join = Join::try_new(build, probe, keys, filter, kind, JoinConstraint::On, nulls, false)?;
         Ok(match after {
             Some(test) => LogicalPlan::Filter(Filter::try_new(test, Arc::new(LogicalPlan::Join(join)))?),
             None => LogicalPlan::Join(join),
         })
     }
+}
+
+fn row_bytes(rows: &LogicalPlan) -> usize {
+    let widths = rows.schema().fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(TEXT_BYTES));
+    ENTRY_BYTES + widths.sum::<usize>()
 }
 
 fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
