@@ -99,7 +99,7 @@ impl Engine {
     pub async fn compile(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         if !optimizer::reads_little(plan) {
             // The engine now and then rejects its own way of spreading a plan over cores.
-            match self.state.create_physical_plan(plan).await {
+            match optimizer::compile(&self.state, plan).await {
                 Err(error) if matches!(error.find_root(), DataFusionError::Plan(_)) => {}
                 compiled => return Ok(compiled?),
             }
@@ -125,7 +125,9 @@ impl Engine {
 /// The rows that an executed plan took from its tables and files.
 pub fn rows_read(plan: &Arc<dyn ExecutionPlan>) -> usize {
     match plan.children().as_slice() {
-        [] => plan.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0),
+        [] => plan.metrics().map_or(0, |metrics| {
+            metrics.sum_by_name("rows_read").map(|rows| rows.as_usize()).or(metrics.output_rows()).unwrap_or(0)
+        }),
         children => children.iter().map(|child| rows_read(child)).sum(),
     }
 }
