@@ -28,6 +28,11 @@ enum Shared {
 }
 
 impl Catalog {
+    /// True only of copies that nothing has been put in or removed from since.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.objects.ptr_eq(&other.objects)
+    }
+
     pub fn schemas(&self) -> impl Iterator<Item = &Arc<Schema>> {
         self.schemas.values()
     }

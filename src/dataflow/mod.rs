@@ -35,7 +35,7 @@ use self::notify::Notifier;
 use self::refresh::{Outcome, Refresh};
 use self::skipping::{Arguments, Occasion};
 use crate::error::{Error, Result, SqlState};
-use crate::query::{Environment, Parameters, names};
+use crate::query::{Environment, Parameters, as_refresh, names};
 use crate::sql::{self, CreateDataflow, Existing, Name, ObjectKind};
 use crate::tables::{Tables, relation_exists};
 
@@ -205,7 +205,7 @@ impl Request<'_> {
             let staged = Tables { environment, transaction: &mut transaction };
             let mut refresh = Refresh::new(staged, &self.dataflow, &self.definition.steps, arguments, self.occasion);
             refresh.only_foresees = only_foresees;
-            let passed = environment.cancelable(Box::pin(refresh.run())).await;
+            let passed = environment.cancelable(Box::pin(as_refresh(refresh.run()))).await;
             *outcome = refresh.finish();
             match passed.map_err(|error| environment.doubt(error)) {
                 Err(error) if error.report().replan => {}

@@ -19,7 +19,7 @@ use super::steps::{BoundStep, Steps, named_relations, readers, within_step};
 use super::{graph, lineage};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
-use crate::query::Feed;
+use crate::query::{Feed, as_refresh};
 use crate::sql::{self, Method, Name, Rule, Step};
 use crate::tables::Tables;
 
@@ -203,11 +203,11 @@ impl<'a> Refresh<'a> {
         }
         let (environment, start) = (self.tables.environment.clone(), self.tables.transaction.clone());
         self.in_flight.insert(index);
-        self.running.spawn(async move {
+        self.running.spawn(as_refresh(async move {
             let mut branch = start.clone();
             let loaded = Box::pin(job.run(&mut Tables { environment: &environment, transaction: &mut branch })).await;
             Done { index, job, start, branch, loaded }
-        });
+        }));
         Ok(())
     }
 

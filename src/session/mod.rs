@@ -9,6 +9,7 @@ mod cursors;
 mod describe;
 mod export;
 mod refresh;
+mod results;
 mod roster;
 mod run;
 mod scheduler;

@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::cancel::Interrupt;
 use super::describe::{bind_changes, explained_plan};
+use super::results::{Question, Results};
 use super::{Event, Outcome, Rows, Session, Tag, copy, export};
 use crate::dataflow::{self, Attempt, Run};
 use crate::error::{Error, Result, SqlState};
@@ -23,6 +24,8 @@ struct Running<'a> {
     tables: Tables<'a>,
     interrupt: &'a Interrupt,
     events: &'a tokio::sync::mpsc::UnboundedSender<Event>,
+    /// Unless the session has turned the cache off.
+    results: Option<&'a Arc<Results>>,
     attempt: Option<&'a Arc<Attempt>>,
     refreshes: Vec<Run>,
 }
@@ -58,7 +61,8 @@ impl Session {
         let environment = self.environment(&transaction, parameters, inference, interrupt.token.clone());
 
         let tables = Tables { environment: &environment, transaction: &mut transaction };
-        let mut running = Running { tables, interrupt, events: &self.events, attempt, refreshes: Vec::new() };
+        let results = self.settings.uses_result_cache().then_some(&self.warehouse.results);
+        let mut running = Running { results, tables, interrupt, events: &self.events, attempt, refreshes: Vec::new() };
         let outcome = match reads_only {
             true => environment.cancelable(running.read(statement)).await?,
             false => environment
@@ -81,10 +85,7 @@ impl Running<'_> {
     async fn read(&self, statement: &Statement) -> Result<Outcome> {
         let tables = &self.tables;
         Ok(match statement {
-            Statement::Query(query) => {
-                let query = tables.binder().bind(query)?;
-                Outcome::Rows(self.rows(query).await?)
-            }
+            Statement::Query(query) => Outcome::Rows(self.query(query).await?),
             Statement::CopyTo { query, options } => {
                 let query = tables.binder().bind(query)?;
                 Outcome::CopyOut(self.rows(query).await?, options.clone())
@@ -114,6 +115,25 @@ impl Running<'_> {
                 Outcome::rows(reports::lines("definition", &[dataflows::template(&*tables.dataflow(name)?)])?, "SHOW")
             }
             _ => return Err(Error::internal("expected a statement that only reads")),
+        })
+    }
+
+    async fn query(&self, query: &sqlparser::ast::Query) -> Result<Rows> {
+        let tables = &self.tables;
+        let cached = self.results.and_then(|results| Some((results, Question::new(query, tables.environment)?)));
+        if let Some((results, question)) = &cached
+            && let Some(rows) = results.find(question, tables.transaction).await
+        {
+            return Ok(rows);
+        }
+        let (bound, reads) = {
+            let mut binder = tables.binder();
+            (binder.bind(query)?, binder.reads)
+        };
+        let rows = self.rows(bound).await?;
+        Ok(match cached {
+            Some((results, question)) => results.keeping(question, reads, tables.catalog(), rows),
+            None => rows,
         })
     }
 

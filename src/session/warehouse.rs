@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::refresh::Turns;
+use super::results::{self, Results};
 use super::roster::Roster;
 use super::settings::Settings;
 use super::{Canceller, Event, Identity, Session};
@@ -29,6 +30,7 @@ pub struct Warehouse {
     pub(super) engine: Arc<Engine>,
     pub(super) system: Arc<System>,
     pub roster: Arc<Roster>,
+    pub(super) results: Arc<Results>,
     pub(super) turns: Turns,
     pub(super) schedules: TaskTracker,
     pub(super) closing: CancellationToken,
@@ -38,9 +40,12 @@ impl Warehouse {
     pub async fn open(config: Config) -> Result<Arc<Self>> {
         let lake = Lake::open(&config.warehouse, &config.storage, &config.files).await?;
         let memory_limit = config.memory_limit.unwrap_or_else(default_memory_limit);
-        let engine = Arc::new(Engine::new(lake.clone(), usize::try_from(memory_limit).unwrap_or(usize::MAX))?);
+        let memory_limit = usize::try_from(memory_limit).unwrap_or(usize::MAX);
+        let result_bytes = memory_limit / results::MEMORY_SHARE;
+        let engine = Arc::new(Engine::new(lake.clone(), memory_limit - result_bytes)?);
+        let results = Arc::new(Results::new(result_bytes));
         let (roster, turns, schedules, closing) = Default::default();
-        Ok(Arc::new(Self { engine, system: Arc::new(System::new(lake)), roster, turns, schedules, closing }))
+        Ok(Arc::new(Self { engine, system: Arc::new(System::new(lake)), roster, results, turns, schedules, closing }))
     }
 
     pub fn store(&self) -> &Store {

@@ -26,6 +26,8 @@ pub struct Reads {
     /// One for each `new_files_only` reader.
     pub arrivals: Vec<Arrivals>,
     pub volatile: bool,
+    /// Whether it reads any file or other database, and any folder.
+    pub has_sources: bool,
     pub folder: bool,
 }
 

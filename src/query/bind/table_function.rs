@@ -134,6 +134,7 @@ impl Binder<'_> {
             source
         };
         self.reads.volatile |= source.volatile;
+        self.reads.has_sources = true;
         let rows = self.renamed(Relation::of(source.plan))?;
         self.note_input(&rows, Some(node), source.parts.map_or(Feed::Whole(source.fingerprint), Feed::Folder));
         rows.labelled(None, &function).aliased(alias)
