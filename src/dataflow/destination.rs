@@ -74,15 +74,11 @@ impl<'a> Destination<'a> {
         let rules = self.written.constraints.iter().map(rule).collect_vec();
         let check = |check: &sql::Expectation| (check.name.clone(), check.condition.tree.to_string(), check.drops);
         let checks = self.written.expectations.iter().map(check).collect_vec();
-        let merge = self.written.merge.as_ref().map(|merge| {
-            let deletes = merge.delete_when.as_ref().map(|condition| condition.tree.to_string());
-            (&merge.keys, &merge.sequence, deletes, merge.keeps_history)
-        });
         // Not the dataflow's name, which may change.
         let origin = table.as_table().and_then(|table| table.origin.as_ref());
         let origin = origin.map(|origin| (origin.dataflow.is_some(), origin.replaces));
         let zone = tables.environment.semantics.zone.to_string();
-        Ok(Some(digest((rows, rules, checks, merge, &self.written.partition_by, origin, zone))))
+        Ok(Some(digest((rows, rules, checks, &self.written.partition_by, origin, zone))))
     }
 
     /// Creates the table, empties it for REPLACE, or gives it the columns that `result` needs.

@@ -67,10 +67,12 @@ pub async fn create(tables: &mut Tables<'_>, create: &CreateDataflow) -> Result<
     let previous = previous
         .map_or_else(|| Dataflow { id: tables.transaction.new_id(), ..Dataflow::default() }, Arc::unwrap_or_clone);
     let schedule = create.schedule.as_ref().map(|schedule| schedule.text.clone());
+    // A schema that is made later must not change what the steps' names mean.
+    let search_path = tables.environment.search_path.iter().filter(|schema| tables.catalog().schema(schema).is_some());
     let dataflow = Arc::new(Dataflow {
         name,
         definition: create.text.whole(),
-        search_path: tables.environment.search_path.to_vec(),
+        search_path: search_path.cloned().collect(),
         materialized_view: create.materialized_view,
         scheduled_at_us: if schedule == previous.schedule {
             previous.scheduled_at_us

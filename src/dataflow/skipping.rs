@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::error::{Error, Result, SqlState};
 use crate::query::Reads;
 use crate::source::Arrivals;
-use crate::sql::{Destination, Method, Parameter, Step};
+use crate::sql::{Method, Parameter, Step};
 
 /// Why a refresh is running.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +57,8 @@ pub struct Inputs {
     /// Like `sources`, without the dataflow's own tables.
     outside: String,
     pub volatile: bool,
+    /// A digest of its filters and whether they are volatile, until they count.
+    filters: Option<(String, bool)>,
     pub folder: bool,
     /// What its `new_files_only` readers found, by the step that has each.
     pub arrivals: Vec<(String, Arrivals)>,
@@ -100,15 +102,29 @@ impl Inputs {
             sources: digest((sources, inherited(|inputs| &inputs.sources))),
             outside: digest((outside, inherited(|inputs| &inputs.outside))),
             arrivals: arrivals.unique_by(|(step, arrivals)| (step.clone(), arrivals.reader.clone())).collect(),
+            filters: None,
             volatile: reads.volatile || upstream.iter().any(|inputs| inputs.volatile),
             folder: reads.folder || steps.iter().any(|inputs| inputs.folder),
         }
     }
 
+    /// Takes in how the step's rows are let into its table. That alone must not make them be appended again.
+    pub fn with_filters(mut self, step: &Step, are_volatile: bool) -> Self {
+        let Some(written) = &step.destination else { return self };
+        let conditions = written.filters().map(|condition| condition.tree.to_string()).collect_vec();
+        let merge = written.merge.as_ref().map(|merge| (&merge.keys, &merge.sequence, merge.keeps_history));
+        self.filters = Some((digest((conditions, merge)), are_volatile));
+        if written.method != Method::Append {
+            self.note_filters();
+        }
+        self
+    }
+
     /// For the steps that read this one, which do not see the rows that it drops.
-    pub fn note_checks(&mut self, written: &Destination) {
-        for check in written.expectations.iter().filter(|check| check.drops) {
-            self.definition = digest((&self.definition, check.condition.tree.to_string()));
+    pub fn note_filters(&mut self) {
+        if let Some((filters, are_volatile)) = self.filters.take() {
+            self.definition = digest((&self.definition, filters));
+            self.volatile |= are_volatile;
         }
     }
 
@@ -180,7 +196,8 @@ impl Inputs {
 
 /// It goes by the text, so a mention in a comment or a string counts too. That can only make a step run.
 fn uses(step: &Step, parameter: &Parameter) -> bool {
-    let (text, name) = (step.query.text.to_lowercase(), parameter.name.text.to_lowercase());
+    let filters = step.destination.iter().flat_map(|written| written.filters()).map(|condition| &condition.text);
+    let (text, name) = (filters.chain([&step.query.text]).join(" ").to_lowercase(), parameter.name.text.to_lowercase());
     let goes_on = |rest: &str| rest.starts_with(|next: char| next.is_alphanumeric() || next == '_');
     text.split(&format!("${name}")).skip(1).any(|rest| !goes_on(rest))
 }

@@ -79,6 +79,13 @@ impl Steps {
         let mut binder = tables.binder();
         self.0.iter().for_each(|earlier| binder.add_step(&earlier.report.step, &earlier.result));
         let result = binder.bind_step(&step.query.tree, taken).map_err(|error| explain_order(error, step, later))?;
+        let is_volatile = std::mem::take(&mut binder.reads.volatile);
+        if let Some(written) = &step.destination {
+            for condition in written.filters() {
+                binder.row_test(&condition.tree, &result.schema, &written.table.name.text)?;
+            }
+        }
+        let filters_vary = std::mem::replace(&mut binder.reads.volatile, is_volatile);
         let reads = binder.reads;
         let needs = self.0.iter().positions(|earlier| reads.steps.contains(&earlier.report.step)).collect_vec();
         let read = || needs.iter().map(|&index| &self.0[index]);
@@ -87,7 +94,7 @@ impl Steps {
         };
         let bound = BoundStep {
             result,
-            inputs: inputs(&reads, &read().map(|step| &step.inputs).collect_vec()),
+            inputs: inputs(&reads, &read().map(|step| &step.inputs).collect_vec()).with_filters(step, filters_vary),
             report: history::skipped(&step.name.text, "no step that ran reads it"),
             feeds: with_own(|step| &step.feeds),
             origins: with_own(|step| &step.origins),
@@ -218,7 +225,7 @@ impl BoundStep {
             let names = self.result.column_names().map(Into::into).collect();
             self.origins = vec![Input::new(&self.result.plan, Some(table), names, Feed::Whole(String::new()))];
         }
-        self.inputs.note_checks(written);
+        self.inputs.note_filters();
         Ok(())
     }
 }

@@ -18,6 +18,8 @@ pub struct Arrivals {
     pub files: Revisions,
     /// One of them that was taken before, with other content.
     pub changed: Option<String>,
+    /// How many others are there.
+    pub passed_over: usize,
     /// The reader's entry in [`Taken::columns`].
     pub reader: String,
     pub columns: Vec<(String, String)>,
@@ -49,6 +51,7 @@ impl Sources {
         let is_new = |file: &Listed| taken.files.get(&file.name) != Some(&file.revision);
         let new = listing.iter().flat_map(|listing| &listing.files).filter(|file| is_new(file));
         arrivals.files = new.map(|file| (file.name.clone(), file.revision)).collect();
+        arrivals.passed_over = listing.as_ref().map_or(0, |listing| listing.files.len()) - arrivals.files.len();
         arrivals.changed = arrivals.files.keys().find(|name| taken.files.contains_key(*name)).cloned();
 
         let source = match (listing, known) {

@@ -79,6 +79,14 @@ pub struct Destination {
     pub merge: Option<MergeOn>,
 }
 
+impl Destination {
+    /// The conditions that keep rows out of the table.
+    pub fn filters(&self) -> impl Iterator<Item = &Sql<Expr>> {
+        let dropping = self.expectations.iter().filter(|check| check.drops).map(|check| &check.condition);
+        dropping.chain(self.merge.iter().filter_map(|merge| merge.delete_when.as_ref()))
+    }
+}
+
 /// A CHECK whose mismatches are dropped or warned of. Unlike a constraint, it does not become the table's.
 #[derive(Clone, Debug)]
 pub struct Expectation {

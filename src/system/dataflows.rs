@@ -29,7 +29,7 @@ pub fn table(name: &str, catalog: &Catalog, store: &Store) -> Option<Result<Reco
 /// The script that creates the dataflow, without the secrets in its addresses.
 pub fn template(dataflow: &Dataflow) -> String {
     let statement = discreet(&dataflow.statement());
-    if dataflow.search_path.iter().all(|schema| ["$user", "public"].contains(&schema.as_str())) {
+    if dataflow.search_path.iter().all(|schema| schema == "public") {
         return statement;
     }
     format!(

@@ -136,7 +136,9 @@ impl Pass<'_, '_> {
         self.groups.push(table.relation.id);
         let (old, width) = (state::rows(&table)?, table.columns().len());
 
-        let computes_again = input.removed.is_some() && !grouping.calls.iter().all(|call| call.subtracts);
+        // The total of no rows has a row, whose NULL would pass for a first value.
+        let picks = grouping.keys.is_empty() && grouping.calls.iter().any(|call| call.combine.name() == "first_value");
+        let computes_again = picks || (input.removed.is_some() && !grouping.calls.iter().all(|call| call.subtracts));
         let added = input.added.map(|rows| grouping.groups_of(rows)).transpose()?;
         let removed = input.removed.map(|rows| grouping.negated(grouping.groups_of(rows)?)).transpose()?;
         let changes = match plans::union(added.into_iter().chain(removed), &plans::fresh_columns(width))? {

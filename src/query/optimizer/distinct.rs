@@ -25,7 +25,8 @@ impl OptimizerRule for SplitDistinct {
     fn rewrite(&self, node: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         let before = node.schema().clone();
         let rewritten = self.0.rewrite(node, config)?;
-        if !rewritten.transformed || rewritten.data.schema().logically_equivalent_names_and_types(&before) {
+        let mut fields = rewritten.data.schema().fields().iter().zip(before.fields());
+        if fields.all(|(is, was)| is.data_type() == was.data_type()) {
             return Ok(rewritten);
         }
         let columns = before.columns().into_iter().zip(before.fields());
