@@ -2,6 +2,7 @@
 
 mod constants;
 mod distinct;
+mod grouping;
 mod joins;
 mod scan_filter;
 mod sideways;
@@ -57,6 +58,7 @@ pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     rules.insert(0, Arc::new(constants::HideConstants));
     rules.push(Arc::new(scan_filter::FilterInScan));
     rules.push(Arc::new(sideways::PassKeys));
+    rules.push(Arc::new(grouping::GroupRepeats));
     rules.push(Arc::new(yielding::YieldAfterJoins));
     rules
 }
