@@ -272,6 +272,12 @@ impl From<tokio::task::JoinError> for Error {
     }
 }
 
+impl From<lakewire_catalog::Denied> for Error {
+    fn from(denied: lakewire_catalog::Denied) -> Self {
+        Self::new(SqlState::INSUFFICIENT_PRIVILEGE, denied.message).hint(denied.hint)
+    }
+}
+
 impl From<lakewire_catalog::Error> for Error {
     fn from(error: lakewire_catalog::Error) -> Self {
         Self::new(SqlState::IO_ERROR, error.to_string())

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::{Connection, Dataflow, Id, Object, ObjectChange, Relation, STATE_SCHEMA, Schema};
+use crate::{Access, Connection, Dataflow, Id, Object, ObjectChange, Relation, Role, STATE_SCHEMA, Schema};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -17,6 +17,7 @@ pub struct Catalog {
     relations: OrdMap<String, OrdMap<String, Arc<Relation>>>,
     dataflows: OrdMap<String, Arc<Dataflow>>,
     connections: OrdMap<String, Arc<Connection>>,
+    roles: OrdMap<String, Arc<Role>>,
 }
 
 #[derive(Clone, Debug)]
@@ -25,6 +26,7 @@ enum Shared {
     Relation(Arc<Relation>),
     Dataflow(Arc<Dataflow>),
     Connection(Arc<Connection>),
+    Role(Arc<Role>),
 }
 
 impl Catalog {
@@ -69,7 +71,7 @@ impl Catalog {
     pub fn relation_by_id(&self, id: Id) -> Option<&Arc<Relation>> {
         match self.objects.get(&id)? {
             Shared::Relation(relation) => Some(relation),
-            Shared::Schema(_) | Shared::Dataflow(_) | Shared::Connection(_) => None,
+            Shared::Schema(_) | Shared::Dataflow(_) | Shared::Connection(_) | Shared::Role(_) => None,
         }
     }
 
@@ -85,12 +87,39 @@ impl Catalog {
         self.connections.get(name)
     }
 
+    pub fn roles(&self) -> impl Iterator<Item = &Arc<Role>> {
+        self.roles.values()
+    }
+
+    pub fn role(&self, name: &str) -> Option<&Arc<Role>> {
+        self.roles.get(name)
+    }
+
+    pub fn role_by_id(&self, id: Id) -> Option<&Arc<Role>> {
+        if let Shared::Role(role) = self.objects.get(&id)? { Some(role) } else { None }
+    }
+
+    pub fn access(&self, id: Id) -> Option<&Access> {
+        match self.objects.get(&id)? {
+            Shared::Schema(schema) => Some(&schema.access),
+            Shared::Relation(relation) => Some(&relation.access),
+            Shared::Dataflow(dataflow) => Some(&dataflow.access),
+            Shared::Connection(_) | Shared::Role(_) => None,
+        }
+    }
+
+    /// Of every schema, relation and dataflow, with its id.
+    pub fn accesses(&self) -> impl Iterator<Item = (Id, &Access)> {
+        self.objects.keys().filter_map(|&id| Some((id, self.access(id)?)))
+    }
+
     pub fn object(&self, id: Id) -> Option<Object> {
         Some(match self.objects.get(&id)? {
             Shared::Schema(schema) => Schema::clone(schema).into(),
             Shared::Relation(relation) => Relation::clone(relation).into(),
             Shared::Dataflow(dataflow) => Dataflow::clone(dataflow).into(),
             Shared::Connection(connection) => Connection::clone(connection).into(),
+            Shared::Role(role) => Role::clone(role).into(),
         })
     }
 
@@ -120,6 +149,11 @@ impl Catalog {
                 self.connections.insert(connection.name.clone(), connection.clone());
                 Shared::Connection(connection)
             }
+            Object::Role(role) => {
+                let role = Arc::new(role);
+                self.roles.insert(role.name.clone(), role.clone());
+                Shared::Role(role)
+            }
         };
         self.objects.insert(id, shared);
     }
@@ -129,6 +163,7 @@ impl Catalog {
             Some(Shared::Schema(schema)) => release_name(&mut self.schemas, &schema.name, &schema),
             Some(Shared::Dataflow(dataflow)) => release_name(&mut self.dataflows, &dataflow.name, &dataflow),
             Some(Shared::Connection(connection)) => release_name(&mut self.connections, &connection.name, &connection),
+            Some(Shared::Role(role)) => release_name(&mut self.roles, &role.name, &role),
             Some(Shared::Relation(relation)) => {
                 if let Some(siblings) = self.relations.get_mut(relation.schema.as_str()) {
                     release_name(siblings, &relation.name, &relation);
@@ -177,6 +212,7 @@ impl Catalog {
             Object::Relation(relation) => self.relation(&relation.schema, &relation.name).is_some(),
             Object::Dataflow(dataflow) => self.dataflow(&dataflow.name).is_some(),
             Object::Connection(connection) => self.connection(&connection.name).is_some(),
+            Object::Role(role) => self.role(&role.name).is_some(),
         }
     }
 
@@ -223,13 +259,12 @@ mod tests {
 
     fn table(id: Id, name: &str) -> Object {
         let kind = Kind::Table(Table::new(Storage::Temporary));
-        let (schema, name) = ("gold".to_owned(), name.to_owned());
-        Relation { id, schema, name, comment: None, column_comments: Default::default(), kind }.into()
+        Relation::new(id, "gold".into(), name.into(), kind).into()
     }
 
     fn gold() -> Catalog {
         let mut catalog = Catalog::default();
-        catalog.put(Schema { id: 1, name: "gold".into(), comment: None }.into());
+        catalog.put(Schema { id: 1, name: "gold".into(), comment: None, access: Access::default() }.into());
         catalog
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Id;
+use crate::{Access, Id};
 
 /// Holds the tables that refreshes keep for themselves. It is no schema of the catalog, so no name leads there.
 pub const STATE_SCHEMA: &str = "pg_state";
@@ -32,6 +32,7 @@ pub struct Dataflow {
     /// When the schedule was set or resumed. Nothing is due from before then.
     pub scheduled_at_us: i64,
     pub suspended: bool,
+    pub access: Access,
 }
 
 /// The last time that a step wrote its table.

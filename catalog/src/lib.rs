@@ -1,4 +1,4 @@
-//! What a warehouse knows that its Delta logs cannot hold: names, definitions, passwords, refresh history and
+//! What a warehouse knows that its Delta logs cannot hold: names, definitions, roles, refresh history and
 //! the commit journal.
 //!
 //! A [`Catalog`] is an immutable value that is cheap to copy and change. A [`Store`] keeps it in SQLite.
@@ -9,6 +9,8 @@ mod dataflow;
 mod history;
 mod journal;
 mod object;
+mod rights;
+mod role;
 mod store;
 
 pub use catalog::Catalog;
@@ -17,6 +19,10 @@ pub use history::{Refresh, RejectedRow, StepRun};
 pub use journal::{Commit, LogEntry, ObjectChange};
 pub use object::{
     Connection, Constraint, Id, Kind, Object, Origin, Relation, Rule, Schema, Setting, Storage, Table, View, ViewSource,
+};
+pub use rights::{Denied, Rights, Secured};
+pub use role::{
+    ADMIN, Access, DefaultGrant, EXTERNAL_ACCESS, Grant, NOBODY, PUBLIC, Privilege, Role, Secret, Securable,
 };
 pub use store::Store;
 

@@ -1,4 +1,4 @@
-//! The things that have names: schemas, tables, views, dataflows and connections.
+//! The things that have names: schemas, tables, views, dataflows, connections and roles.
 //!
 //! They are stored as JSON, so a renamed field or a new one without a default needs a migration.
 
@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Dataflow;
+use crate::{Access, Dataflow, Role};
 
 /// Stable and never reused. Ids start where PostgreSQL's user OIDs do, so that they can serve as OIDs.
 pub type Id = u32;
@@ -18,6 +18,7 @@ pub enum Object {
     Relation(Relation),
     Dataflow(Dataflow),
     Connection(Connection),
+    Role(Role),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,8 @@ pub struct Schema {
     pub id: Id,
     pub name: String,
     pub comment: Option<String>,
+    #[serde(default)]
+    pub access: Access,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +38,8 @@ pub struct Relation {
     pub comment: Option<String>,
     pub column_comments: BTreeMap<String, String>,
     pub kind: Kind,
+    #[serde(default)]
+    pub access: Access,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +124,8 @@ pub struct Connection {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Setting {
     Text(String),
+    /// Text as a connection keeps it: encrypted.
+    Sealed(String),
     /// The name of a variable, which is read at each use.
     Environment(String),
 }
@@ -126,7 +133,7 @@ pub enum Setting {
 impl fmt::Debug for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Text(_) => f.write_str("'...'"),
+            Self::Text(_) | Self::Sealed(_) => f.write_str("'...'"),
             Self::Environment(variable) => write!(f, "env('{variable}')"),
         }
     }
@@ -139,6 +146,16 @@ impl Object {
             Self::Relation(relation) => relation.id,
             Self::Dataflow(dataflow) => dataflow.id,
             Self::Connection(connection) => connection.id,
+            Self::Role(role) => role.id,
+        }
+    }
+
+    pub fn access_mut(&mut self) -> Option<&mut Access> {
+        match self {
+            Self::Schema(schema) => Some(&mut schema.access),
+            Self::Relation(relation) => Some(&mut relation.access),
+            Self::Dataflow(dataflow) => Some(&mut dataflow.access),
+            Self::Connection(_) | Self::Role(_) => None,
         }
     }
 
@@ -149,11 +166,16 @@ impl Object {
             Self::Relation(relation) => format!("relation \"{}\"", relation.qualified()),
             Self::Dataflow(dataflow) => format!("dataflow \"{}\"", dataflow.name),
             Self::Connection(connection) => format!("connection \"{}\"", connection.name),
+            Self::Role(role) => format!("role \"{}\"", role.name),
         }
     }
 }
 
 impl Relation {
+    pub fn new(id: Id, schema: String, name: String, kind: Kind) -> Self {
+        Self { id, schema, name, comment: None, column_comments: BTreeMap::new(), kind, access: Access::default() }
+    }
+
     pub fn as_table(&self) -> Option<&Table> {
         match &self.kind {
             Kind::Table(table) => Some(table),
@@ -224,5 +246,11 @@ impl From<Dataflow> for Object {
 impl From<Connection> for Object {
     fn from(connection: Connection) -> Self {
         Self::Connection(connection)
+    }
+}
+
+impl From<Role> for Object {
+    fn from(role: Role) -> Self {
+        Self::Role(role)
     }
 }

@@ -1,17 +1,21 @@
-//! The SQLite file: its format, its migrations, and the objects and passwords in it.
+//! The SQLite file: its format, its migrations, and the objects in it.
 //!
 //! Every call blocks. A file of a newer format is refused before anything in it changes.
 
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rusqlite::{Connection, OptionalExtension, Transaction};
+use rusqlite::{Connection, Transaction, params};
 
-use crate::{Catalog, Error, Id, Result};
+use crate::{ADMIN, Catalog, Error, Id, Result, Secret};
 
 /// Entry `n` takes the file from format `n` to `n + 1`. Entries are only ever added.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
 
 pub struct Store {
     connection: Mutex<Connection>,
@@ -77,14 +81,13 @@ impl Store {
         Ok(catalog)
     }
 
-    pub fn password_verifier(&self, role: &str) -> Result<Option<String>> {
-        let sql = "SELECT verifier FROM passwords WHERE role = ?1";
-        Ok(self.lock().query_row(sql, [role], |row| row.get(0)).optional()?)
-    }
-
-    pub fn set_password_verifier(&self, role: &str, verifier: &str) -> Result<()> {
+    /// For a warehouse that is not being served.
+    pub fn set_admin_verifier(&self, verifier: &Secret) -> Result<()> {
         self.write(Durability::Synced, |transaction| {
-            transaction.execute("REPLACE INTO passwords (role, verifier) VALUES (?1, ?2)", [role, verifier])?;
+            transaction.execute(
+                "UPDATE objects SET definition = json_set(definition, '$.Role.verifier', ?2) WHERE id = ?1",
+                params![ADMIN, verifier.0],
+            )?;
             Ok(())
         })
     }

@@ -2,25 +2,30 @@
 
 use std::path::Path;
 
-use lakewire_catalog::Store;
+use lakewire_catalog::Secret;
 use postgres_protocol::password::scram_sha_256;
 use rand::distr::{Alphanumeric, SampleString};
 
 use super::{ADMIN, print};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Home;
+use crate::session::Warehouse;
 
 pub const VARIABLE: &str = "LAKEWIRE_PASSWORD";
 
 const GENERATED_LENGTH: usize = 24;
 
 /// Makes sure that `admin` has a password: the environment's, else the stored one, else a new one.
-pub fn ensure(store: &Store) -> Result<()> {
-    match from_variable(VARIABLE) {
-        Some(password) => set(store, &password),
-        None if store.password_verifier(ADMIN)?.is_some() => Ok(()),
-        None => generate(store),
+pub async fn ensure(warehouse: &Warehouse) -> Result<()> {
+    if let Some(password) = from_variable(VARIABLE) {
+        return warehouse.set_admin_verifier(verifier(&password)).await;
     }
+    if warehouse.password_verifier(ADMIN).is_none() {
+        let password = generate();
+        warehouse.set_admin_verifier(verifier(&password)).await?;
+        show(&password);
+    }
+    Ok(())
 }
 
 /// It needs only the catalog, and so no access to the tables' storage.
@@ -29,8 +34,10 @@ pub fn reset(folder: &Path) -> Result<()> {
         return Err(Error::new(SqlState::UNDEFINED_FILE, format!("warehouse \"{}\" does not exist", folder.display()))
             .hint("Name its folder with --warehouse."));
     }
-    let home = Home::open(folder)?;
-    generate(&home.store)
+    let password = generate();
+    Home::open(folder)?.store.set_admin_verifier(&verifier(&password))?;
+    show(&password);
+    Ok(())
 }
 
 /// An empty variable counts as unset, since that is how compose files and CI systems pass on a missing one.
@@ -38,15 +45,16 @@ pub fn from_variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|password| !password.is_empty())
 }
 
-fn generate(store: &Store) -> Result<()> {
-    let password = Alphanumeric.sample_string(&mut rand::rng(), GENERATED_LENGTH);
-    set(store, &password)?;
+fn generate() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), GENERATED_LENGTH)
+}
+
+fn verifier(password: &str) -> Secret {
+    Secret(scram_sha_256(password.as_bytes()))
+}
+
+fn show(password: &str) {
     print::announce(&format!(
         "Password for {ADMIN}: {password}\nIt is not shown again. `lakewire reset-password` makes a new one.\n"
     ));
-    Ok(())
-}
-
-fn set(store: &Store, password: &str) -> Result<()> {
-    Ok(store.set_password_verifier(ADMIN, &scram_sha_256(password.as_bytes()))?)
 }

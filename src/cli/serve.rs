@@ -40,7 +40,7 @@ pub async fn serve(args: ServeArgs, queries: &Handle) -> Result<()> {
             given => given,
         }
         .unzip();
-        password::ensure(warehouse.store())?;
+        password::ensure(&warehouse).await?;
         if args.demo {
             load_demo(&server).await.map_err(|error| error.within("could not load the demo"))?;
         }

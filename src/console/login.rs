@@ -90,7 +90,7 @@ fn profile(console: &Console, role: Option<&str>) -> Json<Value> {
 }
 
 async fn authenticate(console: &Console, peer: Peer, role: &str, password: String) -> Answer<String> {
-    let checked = console.check_password(role, password).await;
+    let checked = console.check_password(peer.address.ip(), role, password).await;
     Ok(checked.inspect_err(|error| {
         tracing::info!(peer = %peer.address, reason = ?error.report().message, "refused an HTTP login");
     })?)
@@ -129,7 +129,7 @@ impl OptionalFromRequestParts<Arc<Console>> for Caller {
         let Some(login) = secret(console, &parts.headers).and_then(|secret| console.logins.get(&secret)) else {
             return Ok(None);
         };
-        let is_current = console.verifier(&login.role).await? == Some(login.verifier);
+        let is_current = console.warehouse.password_verifier(&login.role) == Some(login.verifier);
         Ok(is_current.then_some(Self { role: login.role, peer }))
     }
 }

@@ -1,32 +1,24 @@
 //! Checks a password against a role's SCRAM verifier, and takes as long when there is no such role.
 
-use std::sync::Arc;
+use std::net::IpAddr;
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use postgres_protocol::authentication::sasl::{ChannelBinding, ScramSha256};
 
 use super::Console;
-use crate::error::{Error, Result, SqlState};
+use crate::error::Result;
 
 /// A verifier that no password fits.
 const DECOY: &str = "SCRAM-SHA-256$4096:AAAAAAAAAAAAAAAAAAAAAA==$AAAA:AAAA";
 
 impl Console {
     /// Every password that comes over HTTP is checked here. Returns the verifier that it fits.
-    pub(super) async fn check_password(&self, role: &str, password: String) -> Result<String> {
-        let verifier = self.verifier(role).await?;
+    pub(super) async fn check_password(&self, peer: IpAddr, role: &str, password: String) -> Result<String> {
+        let verifier = self.warehouse.password_verifier(role);
         let tried = verifier.clone().unwrap_or_else(|| DECOY.to_owned());
         let fits = tokio::task::spawn_blocking(move || prove(&password, &tried).is_some()).await?;
-        verifier.filter(|_| fits).ok_or_else(|| {
-            Error::new(SqlState::INVALID_PASSWORD, format!("password authentication failed for user \"{role}\""))
-        })
-    }
-
-    /// `None` for a role that cannot log in. Each request of a login asks again.
-    pub(super) async fn verifier(&self, role: &str) -> Result<Option<String>> {
-        let (warehouse, role) = (Arc::clone(&self.warehouse), role.to_owned());
-        Ok(tokio::task::spawn_blocking(move || warehouse.store().password_verifier(&role)).await??)
+        self.warehouse.judge_login(peer, role, verifier.filter(|_| fits)).await
     }
 }
 

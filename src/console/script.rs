@@ -159,6 +159,7 @@ impl Worker {
         if cause.is_some() || *error.code() == SqlState::INTERNAL_ERROR {
             tracing::error!(%error, cause, "a statement failed unexpectedly");
         }
+        self.session.note_error(&error);
         self.session.fail();
         self.session.show_idle();
         error

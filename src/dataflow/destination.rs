@@ -25,6 +25,8 @@ impl<'a> Destination<'a> {
         let (schema, _) = tables.place(&written.table, false)?;
         let in_schema = sql::TableName { schema: Some(sql::Name::exact(&schema)), name: written.table.name.clone() };
         let destination = Self { written, existing: tables.find(&in_schema)?, schema, dataflow };
+        // A refresh may add columns and constraints to its table, or empty it.
+        destination.existing.iter().try_for_each(|table| tables.require_owner(table))?;
         destination.check_owner()?;
         Ok(destination)
     }

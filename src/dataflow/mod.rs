@@ -24,7 +24,7 @@ mod steps;
 
 use std::sync::Arc;
 
-use lakewire_catalog::{Catalog, Dataflow};
+use lakewire_catalog::{Access, Catalog, Dataflow, EXTERNAL_ACCESS, Privilege};
 use sqlparser::ast::Expr;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -35,7 +35,8 @@ use self::notify::Notifier;
 use self::refresh::{Outcome, Refresh};
 use self::skipping::{Arguments, Occasion};
 use crate::error::{Error, Result, SqlState};
-use crate::query::{Environment, Parameters, as_refresh, names};
+use crate::lake::Transaction;
+use crate::query::{Binder, Environment, Parameters, Semantics, as_refresh, names};
 use crate::sql::{self, CreateDataflow, Existing, Name, ObjectKind};
 use crate::tables::{Tables, relation_exists};
 
@@ -64,8 +65,10 @@ pub async fn create(tables: &mut Tables<'_>, create: &CreateDataflow) -> Result<
         return tables.skip_if(create.existing == Existing::Keep, taken).map(|()| None);
     }
     Notifier::of(&create.policy, tables.catalog()).iter().try_for_each(Notifier::check)?;
-    let previous = previous
-        .map_or_else(|| Dataflow { id: tables.transaction.new_id(), ..Dataflow::default() }, Arc::unwrap_or_clone);
+    let access = Access { owner: tables.transaction.role(), ..Access::default() };
+    let new = || Dataflow { id: tables.transaction.new_id(), access, ..Dataflow::default() };
+    let previous = previous.map_or_else(new, Arc::unwrap_or_clone);
+    tables.transaction.rights().require_owner(&previous)?;
     let schedule = create.schedule.as_ref().map(|schedule| schedule.text.clone());
     let dataflow = Arc::new(Dataflow {
         name,
@@ -149,15 +152,32 @@ fn requests<'a>(tables: &Tables<'_>, refresh: &'a sql::Refresh) -> Result<Vec<Re
             0 => (refresh.arguments.as_slice(), Occasion::Routine),
             _ => (&[][..], Occasion::Routine),
         };
+        let rights = tables.transaction.rights();
+        rights.require(Privilege::Execute, &*dataflow)?;
+        // An argument could point the owner's rights at other files, and RESET empties tables.
+        if !arguments.is_empty() || occasion == Occasion::Reset {
+            rights.require_owner(&*dataflow)?;
+        }
         Ok(Request { definition: sql::parse_dataflow(&dataflow)?, dataflow, arguments, occasion })
     };
     refreshed(catalog, search_path, refresh)?.into_iter().enumerate().map(request).collect()
 }
 
 impl Request<'_> {
+    /// A copy of the caller's transaction, with the rights of the dataflow's owner in place of the caller's.
+    fn as_owner(&self, tables: &Tables<'_>) -> Transaction {
+        let mut transaction = Transaction::clone(tables.transaction);
+        transaction.act_as(self.dataflow.access.owner);
+        transaction
+    }
+
     fn environment(&self, tables: &Tables<'_>) -> Result<Environment> {
-        let values = tables.binder().parameter_values(&self.definition, self.arguments)?;
+        let transaction = self.as_owner(tables);
+        let values =
+            Binder::new(tables.environment, &transaction).parameter_values(&self.definition, self.arguments)?;
+        let user = tables.catalog().role_name(transaction.role());
         Ok(Environment {
+            semantics: Arc::new(Semantics { user, ..Semantics::clone(&tables.environment.semantics) }),
             search_path: self.dataflow.search_path.as_slice().into(),
             parameters: Arc::new(Parameters::Named(values)),
             cancel: tables.environment.cancel.child_token(),
@@ -169,7 +189,8 @@ impl Request<'_> {
     async fn run(&self, tables: &mut Tables<'_>, trigger: &str, attempt: &Arc<Attempt>) -> Result<Run> {
         let (environment, policy) = (self.environment(tables)?, &self.definition.policy);
         let mut run = Run::start(&environment, &self.dataflow, trigger, attempt)?;
-        run.notifier = Notifier::of(policy, tables.catalog()).filter(|_| !self.occasion.is_deploy());
+        let may_notify = tables.catalog().rights(self.dataflow.access.owner).includes(EXTERNAL_ACCESS);
+        run.notifier = Notifier::of(policy, tables.catalog()).filter(|_| may_notify && !self.occasion.is_deploy());
         let _timer = policy.timeout.map(|timeout| {
             let cancel = environment.cancel.clone();
             AbortOnDropHandle::new(tokio::spawn(async move {
@@ -200,13 +221,17 @@ impl Request<'_> {
             return Err(Error::internal("expected named parameters"));
         };
         let arguments = Arguments { declared: &self.definition.parameters, values };
+        if self.definition.policy.notify.is_some() {
+            tables.catalog().rights(self.dataflow.access.owner).require_external("set notify")?;
+        }
         loop {
-            let mut transaction = tables.transaction.clone();
+            let mut transaction = self.as_owner(tables);
             let staged = Tables { environment, transaction: &mut transaction };
             let mut refresh = Refresh::new(staged, &self.dataflow, &self.definition.steps, arguments, self.occasion);
             refresh.only_foresees = only_foresees;
             let passed = environment.cancelable(Box::pin(as_refresh(refresh.run()))).await;
             *outcome = refresh.finish();
+            transaction.act_as(tables.transaction.role());
             match passed.map_err(|error| environment.doubt(error)) {
                 Err(error) if error.report().replan => {}
                 passed => return passed.map(|()| *tables.transaction = transaction),

@@ -31,8 +31,10 @@ impl Notifier {
             Setting::Text(address) if address.starts_with("https://") || address.starts_with("http://") => {
                 storage::webhook_url(address).map(drop)
             }
-            Setting::Text(_) => Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "invalid address for notify")
-                .hint("Give a webhook's https:// address, or mailto: and e-mail addresses.")),
+            Setting::Text(_) | Setting::Sealed(_) => {
+                Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "invalid address for notify")
+                    .hint("Give a webhook's https:// address, or mailto: and e-mail addresses."))
+            }
         }
     }
 

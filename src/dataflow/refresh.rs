@@ -249,6 +249,7 @@ impl<'a> Refresh<'a> {
     ) -> Result<()> {
         let (started, name) = (Instant::now(), step.report.step.clone());
         let named = |error: Error| within_step(error, &name, &[]);
+        self.tables.transaction.rights().require_external("use a connection").map_err(|denied| named(denied.into()))?;
         let table = Elsewhere::find(self.tables.catalog(), written, connection).map_err(named)?;
         let earlier = self.elsewhere.insert(table.place.clone(), written.method);
         check_method(&table.name, written.method, earlier, &step.inputs).map_err(named)?;

@@ -25,6 +25,7 @@ mod pending;
 mod pins;
 mod properties;
 mod recovery;
+mod rights;
 mod scan;
 mod schema;
 mod snapshot;

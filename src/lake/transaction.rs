@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use imbl::{OrdMap, OrdSet};
-use lakewire_catalog::{Catalog, Id, Kind, Object, Relation, STATE_SCHEMA, Storage, Table};
+use lakewire_catalog::{Catalog, Id, Kind, NOBODY, Object, Relation, STATE_SCHEMA, Storage, Table};
 
 use super::folder::Folder;
 use super::log::Log;
@@ -23,6 +23,7 @@ pub const TEMP_SCHEMA: &str = "pg_temp";
 pub struct Transaction {
     pub(super) pin: Arc<Pin>,
     pub(super) catalog: Catalog,
+    pub(super) role: Id,
     /// The objects that were put or removed.
     pub(super) touched: OrdSet<Id>,
     pub(super) staged: OrdMap<Id, Staged>,
@@ -42,14 +43,19 @@ impl Temporary {
 }
 
 impl Lake {
-    /// Does no I/O.
+    /// As the last commit left it.
+    pub fn catalog(&self) -> Catalog {
+        self.state.load().catalog.clone()
+    }
+
+    /// Does no I/O. The transaction has no rights until it is told for which role it acts.
     pub fn begin(self: &Arc<Self>, temporary: &Temporary) -> Transaction {
         let pin = Pin::new(self, temporary);
         let mut catalog = pin.state.catalog.clone();
         for relation in &temporary.relations {
             catalog.put(Relation::clone(relation).into());
         }
-        Transaction { pin, catalog, touched: OrdSet::new(), staged: OrdMap::new() }
+        Transaction { pin, catalog, role: NOBODY, touched: OrdSet::new(), staged: OrdMap::new() }
     }
 }
 
@@ -65,7 +71,10 @@ impl Transaction {
 
     /// Inserts the object, or replaces the one with its id.
     pub fn put(&mut self, object: impl Into<Object>) {
-        let object = object.into();
+        self.put_as_it_is(self.with_access(object.into()));
+    }
+
+    pub(super) fn put_as_it_is(&mut self, object: Object) {
         self.touched.insert(object.id());
         self.catalog.put(object);
     }
@@ -81,7 +90,7 @@ impl Transaction {
     pub fn absorb(&mut self, start: &Self, branch: &Self) {
         for &id in branch.touched.iter().filter(|&&id| branch.catalog.object(id) != start.catalog.object(id)) {
             match branch.catalog.object(id) {
-                Some(object) => self.put(object),
+                Some(object) => self.put_as_it_is(object),
                 None => self.remove(id),
             }
         }
@@ -140,8 +149,8 @@ impl Transaction {
         if self.catalog.relation(schema, name).is_some() {
             return Err(Error::new(SqlState::DUPLICATE_TABLE, format!("relation \"{name}\" already exists")));
         }
-        let (schema, name, kind) = (schema.to_owned(), name.to_owned(), Kind::Table(Table::new(storage)));
-        self.put(Relation { id, schema, name, comment: None, column_comments: Default::default(), kind });
+        self.rights().require_creation_in(schema)?;
+        self.put(Relation::new(id, schema.into(), name.into(), Kind::Table(Table::new(storage))));
         Ok(())
     }
 

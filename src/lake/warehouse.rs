@@ -3,6 +3,7 @@
 //! ```text
 //! lock                  held by the one process that owns the warehouse; holds its pid
 //! catalog.db
+//! encryption.key        for the options of connections, unless the environment has one
 //! tables/.owner         the id of the catalog that these tables belong to
 //! tables/<name>-<id>/   a Delta table
 //! scratch/              temporary tables, spilled rows and downloads
@@ -24,7 +25,7 @@ use tokio::task::spawn_blocking;
 use super::cloud::StorageChoice;
 use super::log::LOG_FOLDER;
 use crate::error::{Error, Result, SqlState};
-use crate::storage::{CloudFolder, Location};
+use crate::storage::{CloudFolder, Location, keep_key_in};
 
 const LOCK: &str = "lock";
 const CATALOG: &str = "catalog.db";
@@ -68,6 +69,7 @@ impl Home {
         open_private(&root.join(CATALOG))?;
         let store = Store::open(&root.join(CATALOG))?;
         check_owner(&root, &store.warehouse_id()?)?;
+        keep_key_in(&root)?;
         Ok(Self { store: Arc::new(store), root, _lock: lock })
     }
 }

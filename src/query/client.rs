@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use chrono::{DateTime, Utc};
+use lakewire_catalog::Id;
 
 use crate::error::Result;
 
@@ -30,6 +31,8 @@ pub trait Client: Send + Sync {
 #[derive(Clone, Debug)]
 pub struct Activity {
     pub pid: i32,
+    /// The role that logged in, and its name at the time.
+    pub role: Id,
     pub user: String,
     pub application_name: String,
     pub client_address: Option<SocketAddr>,

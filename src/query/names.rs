@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakewire_catalog::{Catalog, Dataflow, Relation, Schema};
+use lakewire_catalog::{Catalog, Dataflow, Relation, Role, Schema};
 
 use crate::error::{Error, Result, SqlState};
 use crate::lake::TEMP_SCHEMA;
@@ -101,6 +101,13 @@ pub fn dataflow(catalog: &Catalog, name: &Name) -> Result<Arc<Dataflow>> {
     found.cloned().ok_or_else(|| {
         let error = Error::new(SqlState::UNDEFINED_OBJECT, format!("dataflow \"{name}\" does not exist"));
         suggest(error, &name.text, all())
+    })
+}
+
+pub fn role(catalog: &Catalog, name: &Name) -> Result<Arc<Role>> {
+    catalog.role(&name.text).cloned().ok_or_else(|| {
+        let error = Error::new(SqlState::UNDEFINED_OBJECT, format!("role \"{name}\" does not exist"));
+        suggest(error, &name.text, catalog.roles().map(|role| role.name.as_str()))
     })
 }
 

@@ -21,6 +21,8 @@ impl Session {
         self.admit(statement)?;
         let parameters = Arc::new(Parameters::unbound(declared));
         let mut transaction = self.current_transaction();
+        // A statement that needs no rights, such as ROLLBACK, can be described without any.
+        let acting = self.act_in(&mut transaction);
         let gives_rows = matches!(statement, Statement::Query(_) | Statement::Summarize(_));
         let inference = if gives_rows { Inference::Whole } else { Inference::Sample };
         loop {
@@ -29,7 +31,8 @@ impl Session {
             let tables = Tables { environment: &environment, transaction: &mut transaction };
             match self.columns(&tables, statement).await.map_err(|error| environment.doubt(error)) {
                 Err(error) if error.report().replan => {}
-                columns => return Ok(Description { columns: columns?, parameters: parameters.inferred_types() }),
+                Err(error) => return Err(acting.err().unwrap_or(error)),
+                Ok(columns) => return Ok(Description { columns, parameters: parameters.inferred_types() }),
             }
         }
     }
@@ -42,7 +45,8 @@ impl Session {
         types: &[Option<DataType>],
     ) -> Result<Vec<ScalarValue>> {
         self.admit(statement)?;
-        let transaction = self.current_transaction();
+        let mut transaction = self.current_transaction();
+        self.act_in(&mut transaction)?;
         let interrupt = self.canceller.watch(self.settings.statement_timeout());
         let parameters = Arc::new(Parameters::Values(Vec::new()));
         let environment = self.environment(&transaction, parameters, Inference::Whole, interrupt.token.clone());
@@ -106,6 +110,8 @@ pub async fn bind_changes(tables: &Tables<'_>, statement: &Statement) -> Result<
         Statement::Merge(merge) => &merge.target,
         _ => return Ok(None),
     };
+    // Describing a statement comes here too, and would tell of the table's columns.
+    tables.authorize(statement)?;
     let target = tables.writable(&written.table).await?;
     let mut binder = tables.binder();
     let changes = match statement {

@@ -8,8 +8,11 @@ mod copy;
 mod cursors;
 mod describe;
 mod export;
+mod logins;
+mod recorder;
 mod refresh;
 mod results;
+mod role;
 mod roster;
 mod run;
 mod scheduler;
@@ -26,6 +29,7 @@ use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use lakewire_catalog::Id;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -33,6 +37,7 @@ pub use self::cancel::Canceller;
 use self::cancel::Interrupt;
 use self::client::Requests;
 use self::cursors::Cursors;
+use self::recorder::Recorder;
 use self::roster::Enrolment;
 pub use self::roster::Identity;
 use self::settings::Settings;
@@ -54,7 +59,9 @@ const MAX_ATTEMPTS: u32 = 60;
 
 pub struct Session {
     warehouse: Arc<Warehouse>,
-    user: String,
+    /// The role that logged in.
+    login: Id,
+    recorder: Recorder,
     settings: Settings,
     /// The settings as the client last heard of them.
     reported: Option<Settings>,
@@ -140,6 +147,16 @@ impl Session {
     ///
     /// Cancel it through the [`Canceller`]: a commit that has begun must be waited for.
     pub async fn execute(&mut self, statement: &Statement, parameters: &[ScalarValue], last: bool) -> Result<Outcome> {
+        let outcome = self.dispatch(statement, parameters, last).await?;
+        Ok(self.recorder.count(outcome))
+    }
+
+    /// For `sys.queries`: the error that the client is told of.
+    pub fn note_error(&self, error: &Error) {
+        self.recorder.fail(error);
+    }
+
+    async fn dispatch(&mut self, statement: &Statement, parameters: &[ScalarValue], last: bool) -> Result<Outcome> {
         self.admit(statement)?;
         if let Some(outcome) = self.control(statement).await? {
             return Ok(outcome);
@@ -224,7 +241,7 @@ impl Session {
         let semantics = Semantics {
             zone: self.zone(),
             now_us: self.block.as_ref().map_or_else(|| chrono::Utc::now().timestamp_micros(), Block::started_at_us),
-            user: self.user.clone(),
+            user: transaction.catalog().role_name(transaction.role()),
             schema: names::current_schema(transaction.catalog(), &search_path),
         };
         // Describing plans the statement once more than running it does, and must not repeat its notices.

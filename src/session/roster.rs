@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use lakewire_catalog::Id;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -44,7 +45,13 @@ pub struct Enrolment {
 }
 
 impl Roster {
-    pub fn enrol(self: &Arc<Self>, identity: &Identity, canceller: Canceller, hangup: CancellationToken) -> Enrolment {
+    pub fn enrol(
+        self: &Arc<Self>,
+        identity: &Identity,
+        role: Id,
+        canceller: Canceller,
+        hangup: CancellationToken,
+    ) -> Enrolment {
         let mut entries = self.0.lock();
         let pid = loop {
             let pid = rand::random_range(1..=i32::MAX);
@@ -54,6 +61,7 @@ impl Roster {
         };
         let activity = Activity {
             pid,
+            role,
             user: identity.user.clone(),
             application_name: String::new(),
             client_address: identity.address,
@@ -108,6 +116,7 @@ impl Session {
     /// Shows other sessions that this one is running `query`.
     pub fn show_active(&self, query: &str) {
         let (now, query) = (Utc::now(), sql::without_secrets(&query[..query.floor_char_boundary(QUERY_BYTES)]));
+        self.recorder.start(query.clone(), now.timestamp_micros());
         self.show_activity(|activity| {
             activity.state = "active";
             activity.query = query;
@@ -118,6 +127,7 @@ impl Session {
 
     /// Shows other sessions that this one is waiting for its client.
     pub fn show_idle(&self) {
+        self.recorder.finish();
         self.show_activity(|activity| {
             activity.state = match self.status() {
                 Status::Idle => "idle",

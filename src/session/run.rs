@@ -52,6 +52,7 @@ impl Session {
             return Err(Error::new(SqlState::READ_ONLY_SQL_TRANSACTION, "cannot write in a read-only transaction"));
         }
         let mut transaction = self.hold_transaction();
+        self.act_in(&mut transaction)?;
         // Rows that have gone to a client cannot be taken back, so their types must be known beforehand.
         let inference = if reads_only { Inference::Whole } else { Inference::Sample };
         // Stored SQL outlives the values of any parameters.
@@ -61,6 +62,7 @@ impl Session {
         let environment = self.environment(&transaction, parameters, inference, interrupt.token.clone());
 
         let tables = Tables { environment: &environment, transaction: &mut transaction };
+        tables.authorize(statement)?;
         let results = self.settings.uses_result_cache().then_some(&self.warehouse.results);
         let mut running = Running { results, tables, interrupt, events: &self.events, attempt, refreshes: Vec::new() };
         let outcome = match reads_only {
@@ -109,7 +111,8 @@ impl Running<'_> {
                 Outcome::rows(reports::history(&entries)?, "DESCRIBE")
             }
             Statement::ShowDataflows => {
-                Outcome::rows(dataflows::dataflows(tables.catalog(), tables.environment.engine.lake.store())?, "SHOW")
+                let visible = tables.transaction.rights().visible();
+                Outcome::rows(dataflows::dataflows(&visible, tables.environment.engine.lake.store())?, "SHOW")
             }
             Statement::ShowCreateDataflow(name) => {
                 Outcome::rows(reports::lines("definition", &[dataflows::template(&*tables.dataflow(name)?)])?, "SHOW")
@@ -200,8 +203,9 @@ impl Running<'_> {
                 }
                 Ok(Outcome::done("DROP CONNECTION"))
             }
-            Statement::CreateSchema { name, if_not_exists } => {
-                done("CREATE SCHEMA", tables.create_schema(name, *if_not_exists))
+            Statement::Roles(change) => done(change.tag(), tables.manage_roles(change)),
+            Statement::CreateSchema { name, if_not_exists, owner } => {
+                done("CREATE SCHEMA", tables.create_schema(name, *if_not_exists, owner.as_ref()))
             }
             Statement::CreateTable(create) => Ok(Outcome::Done(
                 tables.create_table(create).await?.map_or("CREATE TABLE".into(), |rows| format!("SELECT {rows}")),

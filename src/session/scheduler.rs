@@ -14,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use super::{Identity, Session, Warehouse};
 use crate::dataflow;
 use crate::error::Result;
-use crate::lake::Temporary;
 use crate::query::Parameters;
 use crate::source::Inference;
 use crate::sql::{self, Schedule, Statement};
@@ -35,7 +34,7 @@ impl Warehouse {
             let mut tasks: HashMap<Id, JoinHandle<()>> = HashMap::new();
             loop {
                 tasks.retain(|_, task| !task.is_finished());
-                let catalog = warehouse.engine.lake.begin(&Temporary::default()).catalog().clone();
+                let catalog = warehouse.engine.lake.catalog();
                 for id in catalog.dataflows().filter(|dataflow| is_scheduled(dataflow)).map(|dataflow| dataflow.id) {
                     tasks
                         .entry(id)
@@ -71,8 +70,7 @@ impl Follower {
 
     async fn follow(mut self) {
         loop {
-            let saved =
-                self.warehouse.engine.lake.begin(&Temporary::default()).catalog().dataflow_by_id(self.id).cloned();
+            let saved = self.warehouse.engine.lake.catalog().dataflow_by_id(self.id).cloned();
             let Some(dataflow) = saved.filter(|dataflow| is_scheduled(dataflow)) else { return };
             let pause = self.tend(&dataflow).await.unwrap_or_else(|error| {
                 tracing::warn!(dataflow = dataflow.name, %error, "could not follow a schedule");
@@ -124,9 +122,10 @@ impl Follower {
         Ok(pause)
     }
 
-    fn connect(&self, _dataflow: &Dataflow, hangup: CancellationToken) -> Result<Session> {
+    fn connect(&self, dataflow: &Dataflow, hangup: CancellationToken) -> Result<Session> {
         let parameters = vec![("application_name".into(), "lakewire scheduler".into())];
-        Ok(self.warehouse.connect(&Identity { user: "admin".into(), address: None, parameters }, hangup)?.0)
+        let user = self.warehouse.engine.lake.catalog().role_name(dataflow.access.owner);
+        Ok(self.warehouse.connect(&Identity { user, address: None, parameters }, hangup)?.0)
     }
 
     /// A failure is in the history, and stops no schedule.
@@ -154,6 +153,7 @@ impl Session {
     /// A digest for each step whose sources have changed since it was loaded.
     async fn updates(&self, dataflow: &Dataflow, cancel: CancellationToken) -> Result<Vec<String>> {
         let mut transaction = self.current_transaction();
+        self.act_in(&mut transaction)?;
         let environment =
             self.environment(&transaction, Arc::new(Parameters::Values(Vec::new())), Inference::Sample, cancel);
         let tables = Tables { environment: &environment, transaction: &mut transaction };

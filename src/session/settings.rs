@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::role::NO_ROLE;
 use super::{Session, Status};
 use crate::error::{Error, Result, SqlState};
 use crate::query::names;
@@ -75,7 +76,8 @@ const SETTINGS: &[Setting] = &[
     // Drivers read these two as PostgreSQL's limits, to size their own lists and names.
     setting("max_identifier_length", "63", Accepts::Nothing),
     setting("max_index_keys", "32", Accepts::Nothing),
-    setting("role", "none", Accepts::Only(&[])),
+    setting("password_encryption", "scram-sha-256", Accepts::Only(&[])),
+    setting("role", NO_ROLE, Accepts::Text),
     setting("search_path", "\"$user\", public", Accepts::Schemas),
     reported("server_encoding", "UTF8", Accepts::Nothing),
     reported("server_version", concat!("15.0 (Lakewire ", env!("CARGO_PKG_VERSION"), ")"), Accepts::Nothing),
@@ -108,9 +110,10 @@ struct Values {
 }
 
 impl Settings {
-    pub fn at_startup(user: &str, parameters: &[(String, String)]) -> Result<Self> {
+    pub fn at_startup(user: &str, is_admin: bool, parameters: &[(String, String)]) -> Result<Self> {
+        let is_superuser = if is_admin { "on" } else { "off" };
         let values = Arc::new(Values {
-            text: [("session_authorization", user.to_owned())].into(),
+            text: [("session_authorization", user.to_owned()), ("is_superuser", is_superuser.to_owned())].into(),
             zone: Zone::UTC,
             search_path: [user.to_owned(), "public".to_owned()].into(),
             statement_timeout: Duration::ZERO,
@@ -234,6 +237,10 @@ impl Settings {
 
     pub fn application_name(&self) -> &str {
         self.now.text.get("application_name").map_or("", String::as_str)
+    }
+
+    pub fn role(&self) -> &str {
+        self.now.text.get("role").map_or(NO_ROLE, String::as_str)
     }
 
     pub fn zone(&self) -> Zone {

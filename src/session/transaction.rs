@@ -129,6 +129,9 @@ impl Session {
                 "SET"
             }
             Statement::Set { name, values, local } => {
+                if let ("role", [role]) = (name.as_str(), values.as_slice()) {
+                    self.role_named(self.current_transaction().catalog(), role)?;
+                }
                 let local = *local || name == "transaction_read_only";
                 self.change_settings(local, |settings| settings.set(name, values))?;
                 "SET"

@@ -9,12 +9,14 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::logins::Failures;
+use super::recorder::Recorder;
 use super::refresh::Turns;
 use super::results::{self, Results};
 use super::roster::Roster;
 use super::settings::Settings;
 use super::{Canceller, Event, Identity, Session};
-use crate::error::Result;
+use crate::error::{Error, Result, SqlState};
 use crate::lake::{Lake, StorageChoice};
 use crate::query::Engine;
 use crate::system::System;
@@ -31,6 +33,7 @@ pub struct Warehouse {
     pub(super) system: Arc<System>,
     pub roster: Arc<Roster>,
     pub(super) results: Arc<Results>,
+    pub(super) failures: Failures,
     pub(super) turns: Turns,
     pub(super) schedules: TaskTracker,
     pub(super) closing: CancellationToken,
@@ -44,8 +47,17 @@ impl Warehouse {
         let result_bytes = memory_limit / results::MEMORY_SHARE;
         let engine = Arc::new(Engine::new(lake.clone(), memory_limit - result_bytes)?);
         let results = Arc::new(Results::new(result_bytes));
-        let (roster, turns, schedules, closing) = Default::default();
-        Ok(Arc::new(Self { engine, system: Arc::new(System::new(lake)), roster, results, turns, schedules, closing }))
+        let (roster, failures, turns, schedules, closing) = Default::default();
+        Ok(Arc::new(Self {
+            engine,
+            system: Arc::new(System::new(lake)),
+            roster,
+            results,
+            failures,
+            turns,
+            schedules,
+            closing,
+        }))
     }
 
     pub fn store(&self) -> &Store {
@@ -70,18 +82,24 @@ impl Warehouse {
         identity: &Identity,
         hangup: CancellationToken,
     ) -> Result<(Session, UnboundedReceiver<Event>)> {
+        let catalog = self.engine.lake.catalog();
+        let login = catalog.role(&identity.user).map(|role| role.id).ok_or_else(|| {
+            let message = format!("role \"{}\" does not exist", identity.user);
+            Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message)
+        })?;
         let (events, receiver) = mpsc::unbounded_channel();
         let canceller = Canceller::default();
         let session = Session {
             warehouse: self.clone(),
-            user: identity.user.clone(),
-            settings: Settings::at_startup(&identity.user, &identity.parameters)?,
+            login,
+            recorder: Recorder::new(self.system.queries.clone(), login, &identity.user),
+            settings: Settings::at_startup(&identity.user, catalog.rights(login).is_admin(), &identity.parameters)?,
             reported: None,
             requests: Default::default(),
             temporary: Default::default(),
             cursors: Default::default(),
             block: None,
-            enrolment: self.roster.enrol(identity, canceller.clone(), hangup),
+            enrolment: self.roster.enrol(identity, login, canceller.clone(), hangup),
             canceller,
             events,
         };

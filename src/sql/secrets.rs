@@ -1,4 +1,4 @@
-//! Keeps the text of CREATE CONNECTION, which may hold a secret, from being shown again.
+//! Keeps the text of CREATE CONNECTION, and a role's password, from being shown again.
 //!
 //! It goes by the look of the text, since a statement that does not parse holds its secret all the same.
 
@@ -11,18 +11,34 @@ use super::dialect::Lakewire;
 use super::tokens::Tokens;
 use crate::error::Error;
 
-/// The statement's first words or, in case those are misspelt, the start of its address.
+/// The statement's first words or, in case those are misspelt, the start of its address or its password.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?is-u)\b(?:create|replace|alter)(?:\s|--[^\n]*\n|/\*.*?\*/)+connection\b|\bfor\s*'[a-z0-9]+://")
+    let verb = r"\b(?:create|replace|alter)(?:\s|--[^\n]*\n|/\*.*?\*/)+";
+    let values = r"\bfor\s*'[a-z0-9]+://|\bpassword\s+'";
+    Regex::new(&format!(r"(?is-u){verb}(?:connection|(?:role|user)\b.*?\bpassword)\b|{values}"))
         .expect("the pattern is valid")
+});
+
+/// The parts of an address that may be secret, each with what is shown of it: a webhook's path, a login and a query.
+static IN_ADDRESSES: LazyLock<[(regex::Regex, &str); 3]> = LazyLock::new(|| {
+    [
+        (r"(?i)(\bnotify\s*=\s*'+https?://[^/']*/)[^']*", "${1}..."),
+        (r"://[^/'@:]*:[^'@]*@", "://...@"),
+        (r"(://[^'?]*\?)[^']*", "${1}..."),
+    ]
+    .map(|(pattern, shown)| (regex::Regex::new(pattern).expect("the pattern is valid"), shown))
 });
 
 /// The text as others may see it.
 pub fn without_secrets(text: &str) -> String {
-    match OPENING.find(text.as_bytes()) {
+    let text = match OPENING.find(text.as_bytes()) {
         Some(opening) => format!("{} ...", &text[..opening.end()]),
         None => text.to_owned(),
+    };
+    if !text.contains("://") {
+        return text;
     }
+    IN_ADDRESSES.iter().fold(text, |text, (secret, shown)| secret.replace_all(&text, *shown).into_owned())
 }
 
 /// An error in `text`, without the words that it quotes and the position by which clients show the line.
@@ -33,7 +49,7 @@ pub fn discreet(error: Error, text: &str) -> Error {
     if !error.report().message.starts_with("syntax error at or near") {
         return error.without_position();
     }
-    let silent = Error::syntax("syntax error").hint("The text is not quoted, since a connection's may hold a secret.");
+    let silent = Error::syntax("syntax error").hint("The text is not quoted, since it may hold a secret.");
     error.report().detail.iter().fold(silent, Error::detail)
 }
 

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use lakewire_catalog::Setting;
 use sqlparser::ast::{Expr, Query, TableFactor, TableWithJoins, With};
 
-use super::{CreateDataflow, DataflowChange, Name, Refresh, TableName};
+use super::{CreateDataflow, DataflowChange, Name, Refresh, RoleName, RoleStatement, TableName};
 use crate::types::Declared;
 use crate::types::copy::CopyOptions;
 
@@ -65,9 +65,12 @@ pub enum Statement {
         if_exists: bool,
     },
 
+    Roles(Box<RoleStatement>),
+
     CreateSchema {
         name: Name,
         if_not_exists: bool,
+        owner: Option<RoleName>,
     },
     CreateTable(Box<CreateTable>),
     /// `CREATE TABLE ... LOCATION`.

@@ -13,6 +13,7 @@ use url::Url;
 
 use super::address::{Account, Address, Place, Provider, holds_secret, parse_url, redact};
 use super::outbound::{MAIL_OPTIONS, SMTP};
+use super::sealing::unseal;
 use super::transport;
 use crate::error::{Error, Result, SqlState};
 
@@ -219,13 +220,18 @@ pub fn check_connection(url: &str, options: &BTreeMap<String, Setting>) -> Resul
 /// The connection's options, with those that name a variable read from it.
 pub fn resolve(connection: &Connection) -> Result<Settings> {
     let user = format!("connection \"{}\"", connection.name);
-    connection.options.iter().map(|(key, setting)| Ok((key.clone(), resolve_setting(setting, &user)?))).collect()
+    let value = |key: &str, setting: &Setting| match setting {
+        Setting::Sealed(sealed) => unseal(connection, key, sealed),
+        other => resolve_setting(other, &user),
+    };
+    connection.options.iter().map(|(key, setting)| Ok((key.clone(), value(key, setting)?))).collect()
 }
 
 /// `user` is what needs it.
 pub fn resolve_setting(setting: &Setting, user: &str) -> Result<String> {
     match setting {
         Setting::Text(text) => Ok(text.clone()),
+        Setting::Sealed(_) => Err(Error::internal("only a connection has sealed options")),
         Setting::Environment(variable) => env::var(variable).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
             let message = format!("{user} needs the variable {variable}, which is not set");
             Error::new(SqlState::UNDEFINED_OBJECT, message).hint("Set it in the server's environment, and restart.")

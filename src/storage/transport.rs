@@ -127,6 +127,15 @@ pub async fn look_up(host: String) -> Result<Addrs, Box<dyn std::error::Error + 
     Ok(Box::new(found.into_iter()))
 }
 
+/// What to dial for a protocol other than HTTP, under the same rule.
+pub async fn permitted_addresses(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
+    let found = look_up(host.to_owned()).await.map_err(|error| match error.downcast::<Error>() {
+        Ok(refusal) => *refusal,
+        Err(other) => Error::new(SqlState::IO_ERROR, other.to_string()),
+    })?;
+    Ok(found.map(|address| SocketAddr::new(address.ip(), port)).collect())
+}
+
 fn is_metadata_url(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => METADATA_HOSTS.contains(&name.trim_end_matches('.')),
@@ -187,6 +196,14 @@ mod tests {
         }
         let next = transport.redirected(&from, "/169.254.169.254").unwrap().unwrap();
         assert_eq!(next.as_str(), "http://example.com/169.254.169.254");
+    }
+
+    /// An address that is written out is only parsed, so nothing is contacted.
+    #[tokio::test]
+    async fn no_other_protocol_is_given_a_metadata_address() {
+        let refusal = permitted_addresses("169.254.0.1", 5432).await.unwrap_err();
+        assert_eq!(*refusal.code(), SqlState::INSUFFICIENT_PRIVILEGE);
+        assert_eq!(permitted_addresses("127.0.0.1", 5432).await.unwrap(), [SocketAddr::from(([127, 0, 0, 1], 5432))]);
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! The tables of `sys` that tell of dataflows, their lineage and their refreshes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
-use lakewire_catalog::{Catalog, Dataflow, Edge, Node, Store};
+use lakewire_catalog::{Catalog, Dataflow, Edge, Node, Refresh, Rights, Store};
 
 use super::Listing;
 use crate::error::Result;
@@ -13,15 +13,17 @@ use crate::sql::{self, Step};
 use crate::storage::redact;
 use crate::types;
 
-pub fn table(name: &str, catalog: &Catalog, store: &Store) -> Option<Result<RecordBatch>> {
+pub fn table(name: &str, rights: &Rights<'_>, store: &Store) -> Option<Result<RecordBatch>> {
+    let catalog = &rights.visible();
+    let history = History { rights, catalog, store };
     Some(match name {
         "dataflows" => dataflows(catalog, store),
         "dataflow_steps" => steps(catalog),
         "lineage" => lineage(catalog),
         "column_lineage" => column_lineage(catalog),
-        "refreshes" => refreshes(catalog, store),
-        "refresh_steps" => refresh_steps(store),
-        "rejected_rows" => rejected_rows(store),
+        "refreshes" => refreshes(&history),
+        "refresh_steps" => refresh_steps(&history),
+        "rejected_rows" => rejected_rows(&history),
         _ => return None,
     })
 }
@@ -60,6 +62,7 @@ pub fn dataflows(catalog: &Catalog, store: &Store) -> Result<RecordBatch> {
         .text("schedule", |dataflow| dataflow.schedule.as_ref())
         .timestamp("next_refresh_at", |dataflow| next_us(dataflow))
         .column("suspended", DataType::Boolean, |dataflow| dataflow.suspended)
+        .text("owner", |dataflow| Some(catalog.role_name(dataflow.access.owner)))
         .finish()
 }
 
@@ -124,9 +127,36 @@ fn column_lineage(catalog: &Catalog) -> Result<RecordBatch> {
         .finish()
 }
 
-fn refreshes(catalog: &Catalog, store: &Store) -> Result<RecordBatch> {
+/// The refreshes of the dataflows in a role's `catalog`. Only `admin` sees those of a dataflow that is gone.
+struct History<'a> {
+    rights: &'a Rights<'a>,
+    catalog: &'a Catalog,
+    store: &'a Store,
+}
+
+impl History<'_> {
+    fn refreshes(&self, is_shown: impl Fn(&Dataflow) -> bool) -> Result<Vec<Refresh>> {
+        let mut refreshes = self.store.refreshes()?;
+        refreshes.retain(|refresh| {
+            self.rights.is_admin() || self.catalog.dataflow_by_id(refresh.dataflow_id).is_some_and(|own| is_shown(own))
+        });
+        Ok(refreshes)
+    }
+
+    /// Each row comes with the id of its refresh.
+    fn shown<T>(&self, mut rows: Vec<(i64, T)>, is_shown: impl Fn(&Dataflow) -> bool) -> Result<Vec<(i64, T)>> {
+        if !self.rights.is_admin() {
+            let ids: HashSet<i64> = self.refreshes(is_shown)?.iter().map(|refresh| refresh.id).collect();
+            rows.retain(|(id, _)| ids.contains(id));
+        }
+        Ok(rows)
+    }
+}
+
+fn refreshes(history: &History<'_>) -> Result<RecordBatch> {
+    let catalog = history.catalog;
     let names: HashMap<_, _> = catalog.dataflows().map(|dataflow| (dataflow.id, dataflow.name.as_str())).collect();
-    Listing::of(&store.refreshes()?)
+    Listing::of(&history.refreshes(|_| true)?)
         .bigint("id", |refresh| Some(refresh.id))
         .text("dataflow", |refresh| Some(names.get(&refresh.dataflow_id).copied().unwrap_or(&refresh.dataflow)))
         .text("trigger", |refresh| Some(&refresh.trigger))
@@ -138,8 +168,8 @@ fn refreshes(catalog: &Catalog, store: &Store) -> Result<RecordBatch> {
         .finish()
 }
 
-fn refresh_steps(store: &Store) -> Result<RecordBatch> {
-    Listing::of(&store.refresh_steps()?)
+fn refresh_steps(history: &History<'_>) -> Result<RecordBatch> {
+    Listing::of(&history.shown(history.store.refresh_steps()?, |_| true)?)
         .bigint("refresh_id", |(id, _)| Some(*id))
         .text("step", |(_, step)| Some(&step.step))
         .text("destination", |(_, step)| step.destination.as_ref())
@@ -152,8 +182,9 @@ fn refresh_steps(store: &Store) -> Result<RecordBatch> {
         .finish()
 }
 
-fn rejected_rows(store: &Store) -> Result<RecordBatch> {
-    Listing::of(&store.rejected_rows()?)
+/// They come from sources that only the dataflow's owner need be able to read.
+fn rejected_rows(history: &History<'_>) -> Result<RecordBatch> {
+    Listing::of(&history.shown(history.store.rejected_rows()?, |dataflow| history.rights.owns(dataflow))?)
         .bigint("refresh_id", |(id, _)| Some(*id))
         .text("destination", |(_, row)| Some(&row.destination))
         .text("constraint_name", |(_, row)| Some(&row.constraint))

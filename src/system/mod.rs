@@ -12,22 +12,25 @@ mod listing;
 mod objects;
 mod pg_catalog;
 mod provider;
+mod queries;
 pub mod reports;
 mod table;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
-use lakewire_catalog::Relation;
+use lakewire_catalog::{Id, Relation};
 use parking_lot::Mutex;
 
 use self::inspector::Inspector;
 pub use self::listing::Listing;
 use self::objects::{Kind, Objects};
 use self::provider::Provider;
+pub use self::queries::{LoggedQuery, QueryLog};
 use crate::error::Result;
 use crate::lake::{Lake, Snapshot, Transaction};
 use crate::query::{Environment, SystemFunction, SystemScan, SystemTables};
@@ -39,23 +42,27 @@ const CONCURRENT_TABLES: usize = 16;
 #[derive(Clone)]
 pub struct System {
     lake: Arc<Lake>,
-    /// Those of the catalog that was asked about last.
-    objects: Arc<Mutex<Arc<Objects>>>,
+    /// For each role, those of the catalog that it asked about last.
+    objects: Arc<Mutex<HashMap<Id, Arc<Objects>>>>,
+    pub queries: Arc<QueryLog>,
     is_describing_view: bool,
 }
 
 impl System {
     pub fn new(lake: Arc<Lake>) -> Self {
-        Self { lake, objects: Arc::default(), is_describing_view: false }
+        Self { lake, objects: Arc::default(), queries: Arc::default(), is_describing_view: false }
     }
 
     fn inspector(&self, environment: &Environment, transaction: &Transaction) -> Inspector {
-        let (catalog, owner) = (transaction.catalog(), &environment.semantics.user);
-        let mut objects = Arc::clone(&self.objects.lock());
-        if !objects.describes(catalog, owner) {
-            objects = Arc::new(Objects::of(catalog, owner));
-            *self.objects.lock() = objects.clone();
-        }
+        let (catalog, role) = (transaction.catalog(), transaction.role());
+        let known = self.objects.lock().get(&role).cloned();
+        let objects = known.filter(|known| known.describes(catalog)).unwrap_or_else(|| {
+            let objects = Arc::new(Objects::of(catalog, role));
+            let mut all = self.objects.lock();
+            all.retain(|&other, _| catalog.role_by_id(other).is_some());
+            all.insert(role, objects.clone());
+            objects
+        });
         Inspector { system: self.clone(), objects, environment: environment.clone(), transaction: transaction.clone() }
     }
 }
@@ -68,8 +75,9 @@ impl SystemTables for System {
         }
         match name.name.text.as_str() {
             "tables" => tables(transaction).await.map(Some),
-            "connections" => reports::connections(transaction.catalog()).map(Some),
-            other => dataflows::table(other, transaction.catalog(), self.lake.store()).transpose(),
+            "connections" => reports::connections(&transaction.rights().visible()).map(Some),
+            "queries" => self.queries.rows(&transaction.rights()).map(Some),
+            other => dataflows::table(other, &transaction.rights(), self.lake.store()).transpose(),
         }
     }
 
@@ -101,8 +109,8 @@ impl SystemTables for System {
 
 /// A table whose log cannot be read is still listed, with no version.
 async fn tables(transaction: &Transaction) -> Result<RecordBatch> {
-    let tables: Vec<_> =
-        transaction.catalog().named_relations().filter(|relation| relation.as_table().is_some()).cloned().collect();
+    let visible = transaction.rights().visible();
+    let tables: Vec<_> = visible.named_relations().filter(|relation| relation.as_table().is_some()).cloned().collect();
     let load = |table: Arc<Relation>| async move { (transaction.snapshot(table.id).await.ok(), table) };
     let tables: Vec<(Option<Arc<Snapshot>>, Arc<Relation>)> =
         stream::iter(tables).map(load).buffered(CONCURRENT_TABLES).collect().await;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use itertools::{EitherOrBoth, Itertools};
-use lakewire_catalog::{Catalog, Dataflow, Id, Relation, Rule};
+use lakewire_catalog::{ADMIN, Access, Catalog, Dataflow, Id, Relation, Rights, Rule};
 use parking_lot::Mutex;
 
 use super::table::{self, SystemTable};
@@ -17,16 +17,18 @@ use crate::sql::{self, Statement};
 
 pub type Oid = u32;
 
-/// The one role, which owns everything.
-pub const OWNER: Oid = 10;
+/// Of everything that is the system's.
+pub const OWNER: Oid = ADMIN;
 pub const PG_CATALOG: (Oid, &str) = (11, "pg_catalog");
 pub const INFORMATION_SCHEMA: (Oid, &str) = (13_000, "information_schema");
 pub const PG_TEMP: (Oid, &str) = (13_001, TEMP_SCHEMA);
 
 #[derive(Default)]
 pub struct Objects {
+    /// The part of `whole` that `role` may know of.
     pub catalog: Catalog,
-    pub owner: String,
+    whole: Catalog,
+    role: Id,
     pub namespaces: Vec<Namespace>,
     pub classes: BTreeMap<Oid, Class>,
     pub constraints: HashMap<Oid, Arc<Constraint>>,
@@ -39,6 +41,7 @@ pub struct Namespace {
     pub oid: Oid,
     pub name: String,
     pub comment: Option<String>,
+    pub access: Access,
 }
 
 /// Whatever has columns.
@@ -72,30 +75,33 @@ pub struct Constraint {
 }
 
 impl Objects {
-    pub fn of(catalog: &Catalog, owner: &str) -> Self {
-        let mut objects = Self { catalog: catalog.clone(), owner: owner.into(), ..Self::default() };
+    pub fn of(whole: &Catalog, role: Id) -> Self {
+        let catalog = &whole.rights(role).visible();
+        let mut objects = Self { catalog: catalog.clone(), whole: whole.clone(), role, ..Self::default() };
         let temporary = catalog.relations_in(TEMP_SCHEMA).next().map(|_| PG_TEMP);
         for (oid, name) in [PG_CATALOG, INFORMATION_SCHEMA].into_iter().chain(temporary) {
-            objects.namespaces.push(Namespace { oid, name: name.into(), comment: None });
+            let access = Access { owner: OWNER, ..Access::default() };
+            objects.namespaces.push(Namespace { oid, name: name.into(), comment: None, access });
         }
         for schema in catalog.schemas() {
             objects.namespaces.push(Namespace {
                 oid: schema.id,
                 name: schema.name.clone(),
                 comment: schema.comment.clone(),
+                access: schema.access.clone(),
             });
         }
         for table in table::all() {
             objects.add(Class::new(table.oid, table.namespace, table.name, Kind::System(table)));
         }
-        objects.add_relations(catalog);
+        objects.add_relations(catalog, whole);
         objects
     }
 
-    fn add_relations(&mut self, catalog: &Catalog) {
+    fn add_relations(&mut self, catalog: &Catalog, whole: &Catalog) {
         let tables = catalog.named_relations().filter(|relation| relation.as_table().is_some());
         let referenced: HashSet<Id> = tables.flat_map(|table| table.references()).collect();
-        let materializing = catalog.dataflows().filter(|dataflow| dataflow.materialized_view);
+        let materializing = whole.dataflows().filter(|dataflow| dataflow.materialized_view);
         let materialized: HashMap<Id, &Arc<Dataflow>> =
             materializing.filter_map(|dataflow| Some((*dataflow.writes.first()?, dataflow))).collect();
         let mut taken = HashSet::new();
@@ -135,12 +141,20 @@ impl Objects {
     }
 
     /// Whether these are still the objects of `catalog`.
-    pub fn describes(&self, catalog: &Catalog, owner: &str) -> bool {
-        !self.classes.is_empty()
-            && self.owner == owner
-            && same(self.catalog.schemas(), catalog.schemas())
-            && same(self.catalog.named_relations(), catalog.named_relations())
-            && same(self.catalog.dataflows(), catalog.dataflows())
+    pub fn describes(&self, catalog: &Catalog) -> bool {
+        self.whole.is_same_as(catalog)
+            || (same(self.whole.schemas(), catalog.schemas())
+                && same(self.whole.named_relations(), catalog.named_relations())
+                && same(self.whole.dataflows(), catalog.dataflows())
+                && same(self.whole.roles(), catalog.roles()))
+    }
+
+    pub fn rights(&self) -> Rights<'_> {
+        self.whole.rights(self.role)
+    }
+
+    pub fn owner_of(&self, class: &Class) -> String {
+        self.whole.role_name(class.owner())
     }
 
     /// The classes of this name, in any schema.
@@ -185,6 +199,10 @@ impl Class {
             Kind::Table(relation) | Kind::View(relation, _) | Kind::MaterializedView(relation, ..) => Some(relation),
             Kind::System(_) | Kind::Index(_) => None,
         }
+    }
+
+    pub fn owner(&self) -> Oid {
+        self.key().map(|key| &*key.table).or(self.relation()).map_or(OWNER, |relation| relation.access.owner)
     }
 
     /// The key whose index it is.

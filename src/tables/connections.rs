@@ -9,7 +9,7 @@ use super::Tables;
 use crate::error::{Error, Result, SqlState};
 use crate::query::names;
 use crate::sql::Name;
-use crate::storage::{SMTP, check_connection};
+use crate::storage::{SMTP, check_connection, seal};
 
 impl Tables<'_> {
     pub fn create_connection(
@@ -38,7 +38,9 @@ impl Tables<'_> {
             let message = format!("connection \"{}\" is already for \"{}\"", rival.name, rival.url);
             return Err(Error::new(SqlState::DUPLICATE_OBJECT, message).hint("Replace or drop that connection."));
         }
-        self.transaction.put(Connection { id, name, url: url.to_owned(), options });
+        let mut connection = Connection { id, name, url: url.to_owned(), options };
+        seal(&mut connection)?;
+        self.transaction.put(connection);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use futures::TryStreamExt;
-use lakewire_catalog::{Constraint, Id, Rule};
+use lakewire_catalog::{Constraint, Id, Privilege, Rule};
 use sqlparser::ast::Expr;
 
 use super::Tables;
@@ -59,6 +59,7 @@ impl Tables<'_> {
     ) -> Result<Rule> {
         let invalid = |message: String| Error::new(SqlState::INVALID_FOREIGN_KEY, message);
         let to = self.target(self.table(table)?.id).await?;
+        self.transaction.rights().require_on(Privilege::References, &to.relation)?;
         if to.relation.schema == TEMP_SCHEMA && from.relation.schema != TEMP_SCHEMA {
             let message = "constraints on permanent tables may reference only permanent tables";
             return Err(Error::new(SqlState::INVALID_TABLE_DEFINITION, message));

@@ -8,16 +8,20 @@ use super::{Tables, check_not_replaced, relation_exists};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::{Definition, NewColumn, TEMP_SCHEMA};
 use crate::query::{Query, names};
-use crate::sql::{ColumnDefinition, CreateTable, Existing, Name, ObjectKind, TableName};
+use crate::sql::{ColumnDefinition, CreateTable, Existing, Name, ObjectKind, RoleName, TableName};
 
 impl Tables<'_> {
-    pub fn create_schema(&mut self, name: &Name, if_not_exists: bool) -> Result<()> {
+    pub fn create_schema(&mut self, name: &Name, if_not_exists: bool, owner: Option<&RoleName>) -> Result<()> {
         if name.text.starts_with("pg_") || ["sys", "information_schema"].contains(&name.text.as_str()) {
             return Err(Error::new(SqlState::RESERVED_NAME, format!("unacceptable schema name \"{name}\""))
                 .detail("The names sys and information_schema, and the prefix pg_, are reserved for the system."));
         }
         if self.catalog().schema(&name.text).is_none() {
-            self.transaction.put(Schema { id: self.transaction.new_id(), name: name.text.clone(), comment: None });
+            let owner = self.included_role(owner.unwrap_or(&RoleName::Current), "create a schema for that role")?;
+            let (id, name) = (self.transaction.new_id(), name.text.clone());
+            let creator = self.transaction.act_as(owner);
+            self.transaction.put(Schema { id, name, comment: None, access: Default::default() });
+            self.transaction.act_as(creator);
         } else if if_not_exists {
             self.notify(format!("schema \"{name}\" already exists, skipping"));
         } else {
@@ -94,6 +98,7 @@ impl Tables<'_> {
 
     pub async fn attach_table(&mut self, name: &TableName, choice: Existing, location: &str) -> Result<()> {
         let (schema, existing) = self.place(name, false)?;
+        let kept = existing.as_ref().map(|existing| existing.access.clone());
         if let Some(existing) = existing {
             if !self.may_replace(&existing, choice)? {
                 return Ok(());
@@ -104,7 +109,11 @@ impl Tables<'_> {
                 _ => return Err(relation_exists(&existing.name).hint("Its rows would be lost: drop it first.")),
             }
         }
-        self.transaction.attach_table(&schema, &name.name.text, location).await.map(drop)
+        let id = self.transaction.attach_table(&schema, &name.name.text, location).await?;
+        if let Some(kept) = kept {
+            self.transaction.change_access(id, |access| *access = kept);
+        }
+        Ok(())
     }
 }
 

@@ -27,7 +27,7 @@ impl Tables<'_> {
             else {
                 continue;
             };
-            let checked = self.binder().check_view(view);
+            let checked = self.binder().check_view(view, dependent.access.owner);
             match checked {
                 Ok(()) => self.change_relation(dependent.id, |relation| {
                     if let Kind::View(view) = &mut relation.kind {
@@ -36,6 +36,8 @@ impl Tables<'_> {
                     }
                 }),
                 Err(cause) if *cause.code() == SqlState::QUERY_CANCELED => return Err(cause),
+                // Its owner cannot read it now, which must not hold up the owner of the table.
+                Err(cause) if *cause.code() == SqlState::INSUFFICIENT_PRIVILEGE => {}
                 Err(_) if cascade => {
                     self.notify(format!("drop cascades to view {}", dependent.qualified()));
                     self.drop_relations(vec![dependent], true)?;

@@ -1,6 +1,7 @@
 //! Changes to schemas, tables and views, staged in a transaction. Statements and dataflows share them.
 
 mod alter;
+mod authorize;
 mod comment;
 mod connections;
 mod constraints;
@@ -8,8 +9,10 @@ mod create;
 mod dependents;
 mod drop;
 mod edit;
+mod grants;
 mod index;
 mod restore;
+mod roles;
 mod views;
 mod write;
 

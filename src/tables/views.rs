@@ -15,6 +15,7 @@ impl Tables<'_> {
             (binder.bind_stored(&create.query.tree)?, binder.reads)
         };
         let (schema, existing) = self.place(&create.name, create.temporary || self.any_temporary(&reads.relations))?;
+        self.transaction.rights().require_creation_in(&schema)?;
         let mut columns: Vec<String> = query.column_names().map(Into::into).collect();
         if create.column_names.len() > columns.len() {
             return Err(Error::syntax("CREATE VIEW specifies more column names than columns"));
@@ -25,19 +26,13 @@ impl Tables<'_> {
 
         let Some(existing) = existing else {
             let (id, name) = (self.transaction.new_id(), create.name.name.text.clone());
-            self.transaction.put(Relation {
-                id,
-                schema,
-                name,
-                comment: None,
-                column_comments: Default::default(),
-                kind,
-            });
+            self.transaction.put(Relation::new(id, schema, name, kind));
             return Ok(());
         };
         if !create.or_replace {
             return Err(relation_exists(&existing.name));
         }
+        self.require_owner(&existing)?;
         self.check_kind(&existing, ObjectKind::View)?;
         if reads.relations.contains(&existing.id) {
             let message = format!("view \"{}\" would read itself, which is a cycle", existing.qualified());

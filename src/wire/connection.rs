@@ -202,6 +202,7 @@ impl Connection {
                     tracing::error!(%error, cause, "a statement failed unexpectedly");
                 }
                 self.client.outbox.send(error_response("ERROR", &error));
+                self.session.note_error(&error);
                 self.session.fail();
                 Ok(true)
             }

@@ -43,6 +43,7 @@ impl Connection {
         if name.is_empty() {
             self.statements.remove(UNNAMED);
         }
+        self.session.show_active(&message.query);
         self.check_name_is_free(&name)?;
         let mut statements = sql::parse(&message.query)?;
         if statements.len() > 1 {

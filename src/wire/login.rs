@@ -3,7 +3,7 @@
 //! No password crosses the wire, and the exchange does not reveal whether a role exists.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::BytesMut;
@@ -22,7 +22,7 @@ use tokio_util::codec::Framed;
 use super::fault::{Fault, Flow, violation};
 use super::outbox::error_response;
 use super::{Server, Tls};
-use crate::error::{Error, Result, SqlState};
+use crate::error::{Error, SqlState};
 use crate::session::{DATABASE, Identity};
 
 type Socket = Framed<MaybeTls, PgWireMessageServerCodec<()>>;
@@ -85,9 +85,8 @@ async fn identify(server: &Server, socket: &mut Socket, tls: Option<&Tls>) -> Fl
         Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, "no user name specified in startup packet")
     })?;
     let database = parameters.remove("database").filter(|name| !name.is_empty()).unwrap_or_else(|| user.clone());
-    let secret = secret_of(server, &user).await?;
     let scram = tls.filter(|_| socket.is_secure()).map_or_else(ScramServerAuth::new, |tls| tls.scram.clone());
-    authenticate(socket, &scram, &user, secret).await?;
+    authenticate(server, socket, &scram, &user).await?;
     if database != DATABASE {
         let error = Error::new(SqlState::INVALID_CATALOG_NAME, format!("database \"{database}\" does not exist"));
         return Err(error.hint(format!("Connect to the database \"{DATABASE}\".")).into());
@@ -103,7 +102,9 @@ fn too_many_clients(server: &Server) -> Error {
         .hint("Close some, or raise --max-connections.")
 }
 
-async fn authenticate(socket: &mut Socket, scram: &ScramServerAuth, user: &str, secret: ScramSecret) -> Flow<()> {
+async fn authenticate(server: &Server, socket: &mut Socket, scram: &ScramServerAuth, user: &str) -> Flow<()> {
+    let verifier = server.warehouse.password_verifier(user);
+    let secret = verifier.as_deref().and_then(parse_verifier).unwrap_or_else(|| mock_secret(user));
     let bound = scram.supports_channel_binding().then_some(SCRAM_SHA_256_PLUS_METHOD);
     let methods: Vec<String> = bound.into_iter().chain([SCRAM_SHA_256_METHOD]).map(String::from).collect();
     let first = ask(socket, Authentication::SASL(methods.clone())).await?.into_sasl_initial_response()?;
@@ -113,9 +114,9 @@ async fn authenticate(socket: &mut Socket, scram: &ScramServerAuth, user: &str, 
     let first = first.data.unwrap_or_default();
     let (challenge, exchange) = scram.on_client_first_message_with_secret(&first, secret)?;
     let proof = ask(socket, Authentication::SASLContinue(challenge.into())).await?.into_sasl_response()?;
-    let signature = exchange.on_client_final_message(&proof.data).map_err(|_| {
-        Error::new(SqlState::INVALID_PASSWORD, format!("password authentication failed for user \"{user}\""))
-    })?;
+    let signature = exchange.on_client_final_message(&proof.data).ok();
+    let peer = socket.socket_addr().ip();
+    let signature = server.warehouse.judge_login(peer, user, signature).await?;
     Ok(socket.feed(Backend::Authentication(Authentication::SASLFinal(signature.into()))).await?)
 }
 
@@ -133,12 +134,6 @@ async fn receive(socket: &mut Socket) -> Flow<Frontend> {
         None | Some(Err(PgWireError::IoError(_))) => Err(Fault::Gone),
         Some(message) => Ok(message?),
     }
-}
-
-async fn secret_of(server: &Server, user: &str) -> Result<ScramSecret> {
-    let (warehouse, role) = (Arc::clone(&server.warehouse), user.to_owned());
-    let verifier = tokio::task::spawn_blocking(move || warehouse.store().password_verifier(&role)).await??;
-    Ok(verifier.as_deref().and_then(parse_verifier).unwrap_or_else(|| mock_secret(user)))
 }
 
 /// Reads PostgreSQL's `SCRAM-SHA-256$iterations:salt$stored_key:server_key`.

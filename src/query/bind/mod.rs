@@ -44,7 +44,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{Column as PlanColumn, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use lakewire_catalog::{Taken, ViewSource};
+use lakewire_catalog::{Id, Rights, Taken, ViewSource};
 use sqlparser::ast;
 
 pub use self::changes::{Edits, RowChanges};
@@ -63,6 +63,8 @@ pub struct Binder<'a> {
     environment: &'a Environment,
     semantics: &'a Semantics,
     transaction: &'a Transaction,
+    /// Whose rights count here: the transaction's role, or inside a view that view's owner.
+    role: Id,
     /// WITH queries and earlier dataflow steps in scope, innermost last.
     common_tables: Vec<CommonTable>,
     /// The columns of each enclosing query, innermost last.
@@ -92,6 +94,7 @@ impl<'a> Binder<'a> {
             environment,
             semantics: &environment.semantics,
             transaction,
+            role: transaction.role(),
             common_tables: Vec::new(),
             outer: Vec::new(),
             views: Vec::new(),
@@ -137,6 +140,10 @@ impl<'a> Binder<'a> {
             None => value.settle(),
         };
         self.constant(value)
+    }
+
+    fn rights(&self) -> Rights<'a> {
+        self.transaction.catalog().rights(self.role)
     }
 
     fn constant(&mut self, value: Typed) -> Result<ScalarValue> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
+use lakewire_catalog::Privilege;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 
 use super::Binder;
@@ -48,7 +49,10 @@ impl Binder<'_> {
     fn previewed(&self, dataflow: &str) -> Result<(Box<CreateDataflow>, Arc<[String]>)> {
         let name = Name { text: dataflow.into(), quoted: false };
         match names::dataflow(self.transaction.catalog(), &name) {
-            Ok(saved) => Ok((sql::parse_dataflow(&saved)?, saved.search_path.as_slice().into())),
+            Ok(saved) => {
+                self.rights().require(Privilege::Select, &*saved)?;
+                Ok((sql::parse_dataflow(&saved)?, saved.search_path.as_slice().into()))
+            }
             Err(missing) if !dataflow.to_lowercase().split_whitespace().any(|word| word == "create") => Err(missing),
             Err(_) => match <[Statement; 1]>::try_from(sql::parse(dataflow).map_err(Error::without_position)?) {
                 Ok([Statement::CreateDataflow(draft)]) => Ok((draft, self.environment.search_path.clone())),
@@ -86,6 +90,10 @@ impl Binder<'_> {
     }
 
     pub(super) fn stand_in(&mut self, name: &sql::TableName) -> Result<Option<Relation>> {
+        // Made-up rows must not steer a view that reads more than the previewing role may.
+        if self.stand_ins.is_empty() || !self.transaction.rights().includes(self.role) {
+            return Ok(None);
+        }
         let is_meant = |(schema, table, _): &&(String, String, Query)| {
             let in_reach = match &name.schema {
                 Some(given) => given.text == *schema,

@@ -23,7 +23,7 @@ impl Binder<'_> {
     /// A table of `sys`, which is where the search for a name ends.
     pub(super) fn system_table(&mut self, name: &TableName) -> Result<Relation> {
         let rows = self.environment.wait(self.environment.system.rows(name, self.transaction))?;
-        let rows = rows.ok_or_else(|| names::undefined_relation(self.transaction.catalog(), name))?;
+        let rows = rows.ok_or_else(|| names::undefined_relation(&self.transaction.rights().visible(), name))?;
         self.system_scan(name.schema.as_ref().map(|schema| schema.text.as_str()), name, plan::in_memory(rows)?)
     }
 

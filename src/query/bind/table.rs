@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use lakewire_catalog::{self as catalog, Kind, Node, Rule, View, ViewSource};
+use lakewire_catalog::{self as catalog, Id, Kind, Node, Privilege, Rule, View, ViewSource};
 use sqlparser::ast;
 
 use super::scope::Relation;
@@ -46,10 +46,13 @@ impl Binder<'_> {
             None => names::find_relation(catalog, &self.environment.search_path, &name)?,
         };
         let Some(relation) = found else { return self.system_table(&name).map_err(|error| self.located(error, start)) };
+        self.rights().require_on(Privilege::Select, &relation)?;
         self.reads.relations.insert(relation.id);
         let mut rows = match (&relation.kind, version) {
             (Kind::Table(_), _) => self.stored_table(&relation, version)?,
-            (Kind::View(view), None) => self.view(view).map_err(|e| e.context(format!("view \"{name}\"")))?,
+            (Kind::View(view), None) => {
+                self.view(view, relation.access.owner).map_err(|e| e.context(format!("view \"{name}\"")))?
+            }
             (Kind::View(_), Some(_)) => {
                 return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, format!("view \"{name}\" has no versions")));
             }
@@ -130,12 +133,12 @@ impl Binder<'_> {
     }
 
     /// Fails if the view no longer gives the columns that it was made with.
-    pub fn check_view(&mut self, view: &View) -> Result<()> {
-        self.view(view).map(drop)
+    pub fn check_view(&mut self, view: &View, owner: Id) -> Result<()> {
+        self.view(view, owner).map(drop)
     }
 
-    /// A view sees none of the names around the place where it is read.
-    fn view(&mut self, view: &View) -> Result<Relation> {
+    /// A view sees none of the names around the place where it is read, and has its owner's rights.
+    fn view(&mut self, view: &View, owner: Id) -> Result<Relation> {
         if self.views.len() == MAX_VIEW_DEPTH {
             let message = format!("views are nested more than {MAX_VIEW_DEPTH} deep");
             return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message));
@@ -145,7 +148,9 @@ impl Binder<'_> {
         let query = sql::parse_query(&view.sql)?;
         let around = (std::mem::take(&mut self.common_tables), std::mem::take(&mut self.outer));
         self.views.push(view.sources.clone());
+        let reader = std::mem::replace(&mut self.role, owner);
         let rows = self.query(&query);
+        self.role = reader;
         self.views.pop();
         (self.common_tables, self.outer) = around;
         let mut rows = rows?;

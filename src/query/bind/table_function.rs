@@ -88,6 +88,7 @@ impl Binder<'_> {
     }
 
     fn reader_call(&mut self, function: String, args: &[FunctionArg]) -> Result<Call> {
+        self.rights().require_external(&format!("use {function}"))?;
         let invalid = |message: &str| Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("{function} {message}"));
         let mut rest = args.iter();
         let mut text = |what: &str, place: &str| {

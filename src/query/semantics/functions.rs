@@ -45,7 +45,7 @@ const GENERAL: Table = &[
     ("version", |c| constant(&c, Some(VERSION))),
     ("current_database current_catalog", |c| constant(&c, Some(DATABASE))),
     ("current_schema", |c| constant(&c, c.semantics.schema.as_deref())),
-    ("current_user session_user current_role user", |c| constant(&c, Some(c.semantics.user.as_str()))),
+    ("current_user current_role user", |c| constant(&c, Some(c.semantics.user.as_str()))),
 ];
 
 const VOLATILE: Table = &[

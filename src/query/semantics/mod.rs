@@ -53,6 +53,7 @@ use crate::error::Result;
 use crate::types::{self, TEXT, Zone};
 
 /// What the meaning of an expression depends on, besides its text.
+#[derive(Clone)]
 pub struct Semantics {
     pub zone: Zone,
     /// The start of the transaction.

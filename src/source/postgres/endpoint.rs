@@ -112,7 +112,8 @@ impl Endpoint {
     }
 
     pub(super) async fn dial(&self) -> Result<Socket> {
-        let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        let addresses = storage::permitted_addresses(&self.host, self.port).await?;
+        let socket = TcpStream::connect(addresses.as_slice()).await?;
         socket.set_nodelay(true)?;
         SockRef::from(&socket)
             .set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_INTERVAL).with_interval(PROBE_INTERVAL))?;

@@ -7,8 +7,8 @@ use sqlparser::tokenizer::Token;
 use super::Parser;
 use crate::error::{Error, Result, SqlState};
 use crate::sql::{
-    CreateDataflow, DataflowChange, DataflowText, Destination, Existing, Method, Name, Parameter, Policy, Refresh,
-    Schedule, Sql, Statement, Step, schedule,
+    CreateDataflow, DataflowChange, DataflowText, Destination, Existing, Method, Name, ObjectKind, Parameter, Policy,
+    Refresh, Schedule, Sql, Statement, Step, TableName, schedule,
 };
 
 const MAX_RETRIES: u32 = 100;
@@ -146,6 +146,9 @@ impl Parser<'_> {
 
     pub(super) fn alter_dataflow(&mut self) -> Result<Statement> {
         let name = self.name()?;
+        if self.eat("OWNER TO") {
+            return self.new_owner(ObjectKind::Dataflow, TableName { schema: None, name }, false);
+        }
         let change = match self.eat_any(&["SCHEDULE", "DROP SCHEDULE", "SUSPEND", "RESUME", "RENAME TO"]) {
             Some("SCHEDULE") => DataflowChange::Schedule(Some(self.schedule()?.text)),
             Some("DROP SCHEDULE") => DataflowChange::Schedule(None),

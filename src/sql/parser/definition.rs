@@ -6,7 +6,7 @@ use sqlparser::tokenizer::Token;
 use super::Parser;
 use crate::error::{Error, Result};
 use crate::sql::{
-    AlterAction, CommentTarget, CreateIndex, CreateView, Existing, Name, ObjectKind, Statement, TableName,
+    AlterAction, CommentTarget, CreateIndex, CreateView, Existing, Name, ObjectKind, RoleName, Statement, TableName,
 };
 
 /// Kinds of object that cannot be defined here.
@@ -24,6 +24,9 @@ impl Parser<'_> {
         if let Some(kind) = self.eat_any(&["INDEX", "UNIQUE INDEX"]) {
             return self.create_index(kind == "UNIQUE INDEX");
         }
+        if let Some(word) = self.eat_role() {
+            return self.create_role(word == "USER");
+        }
         let or_replace = self.eat("OR REPLACE");
         if self.eat("CONNECTION") {
             return self.create_connection(or_replace);
@@ -39,10 +42,14 @@ impl Parser<'_> {
             ObjectKind::Schema if or_replace => Err(self.syntax_error_at(start)),
             ObjectKind::Schema => {
                 let if_not_exists = self.eat("IF NOT EXISTS");
-                self.refuse("CREATE SCHEMA", &["AUTHORIZATION"])?;
+                let is_named_for_owner = self.eat("AUTHORIZATION");
                 let name = self.name()?;
-                self.refuse("CREATE SCHEMA ...", &["AUTHORIZATION", "CREATE", "GRANT"])?;
-                Ok(Statement::CreateSchema { name, if_not_exists })
+                let owner = match is_named_for_owner {
+                    true => Some(RoleName::Named(name.clone())),
+                    false => self.after("AUTHORIZATION", Self::role_name)?,
+                };
+                self.refuse("CREATE SCHEMA ...", &["CREATE", "GRANT"])?;
+                Ok(Statement::CreateSchema { name, if_not_exists, owner })
             }
         }
     }
@@ -95,10 +102,23 @@ impl Parser<'_> {
         if self.eat("DATAFLOW") {
             return self.alter_dataflow();
         }
-        self.refuse("ALTER", &["SCHEMA", "MATERIALIZED VIEW", "MATERIALIZED LAKE VIEW"])?;
+        if self.eat_role().is_some() {
+            return self.alter_role();
+        }
+        if self.eat("DEFAULT PRIVILEGES") {
+            return self.default_privileges();
+        }
         let kind = self.object_kind("ALTER")?;
         let if_exists = self.eat("IF EXISTS");
-        let name = self.only_table()?;
+        let name = if kind == ObjectKind::Schema { self.unqualified_name()? } else { self.only_table()? };
+        if self.eat("OWNER TO") {
+            return self.new_owner(kind, name, if_exists);
+        }
+        match kind {
+            ObjectKind::Schema => return Err(self.unsupported("ALTER SCHEMA other than OWNER TO")),
+            ObjectKind::MaterializedView => return Err(self.unsupported("ALTER MATERIALIZED VIEW other than OWNER TO")),
+            _ => {}
+        }
         let actions = if self.eat("RENAME TO") {
             vec![AlterAction::Rename(self.name()?)]
         } else if self.eat("SET SCHEMA") {
@@ -106,8 +126,8 @@ impl Parser<'_> {
         } else if kind == ObjectKind::Table {
             self.list(Self::alter_action)?
         } else {
-            self.refuse("ALTER VIEW ...", &["ALTER", "OWNER TO", "RENAME COLUMN", "RESET", "SET"])?;
-            return Err(self.expected("RENAME TO or SET SCHEMA"));
+            self.refuse("ALTER VIEW ...", &["ALTER", "RENAME COLUMN", "RESET", "SET"])?;
+            return Err(self.expected("OWNER TO, RENAME TO or SET SCHEMA"));
         };
         Ok(Statement::AlterTable { kind, name, if_exists, actions })
     }
@@ -115,6 +135,9 @@ impl Parser<'_> {
     pub(super) fn drop_objects(&mut self) -> Result<Statement> {
         if self.eat("CONNECTION") {
             return self.drop_connection();
+        }
+        if self.eat_role().is_some() {
+            return self.drop_role();
         }
         let kind = self.object_kind("DROP")?;
         let if_exists = self.eat("IF EXISTS");

@@ -10,9 +10,8 @@ use crate::sql::Statement;
 /// PostgreSQL's statements that have no counterpart here.
 #[rustfmt::skip]
 const UNSUPPORTED: &[&str] = &[
-    "ANALYSE", "ANALYZE", "CALL", "CHECKPOINT", "CLUSTER", "COMMIT PREPARED", "DO", "GRANT", "IMPORT FOREIGN SCHEMA",
-    "LISTEN", "LOAD", "LOCK", "NOTIFY", "PREPARE TRANSACTION", "REASSIGN OWNED", "REINDEX", "REVOKE",
-    "ROLLBACK PREPARED", "SECURITY LABEL",
+    "ANALYSE", "ANALYZE", "CALL", "CHECKPOINT", "CLUSTER", "COMMIT PREPARED", "DO", "IMPORT FOREIGN SCHEMA",
+    "LISTEN", "LOAD", "LOCK", "NOTIFY", "PREPARE TRANSACTION", "REINDEX", "ROLLBACK PREPARED", "SECURITY LABEL",
 ];
 
 /// The words that start a query or a change of rows.
@@ -59,13 +58,16 @@ impl Parser<'_> {
             "EXECUTE" => Self::execute,
             "EXPLAIN" => Self::explain,
             "FETCH" => |parser| parser.fetch(false),
+            "GRANT" => |parser| parser.grant(true),
             "MOVE" => |parser| parser.fetch(true),
             "OPTIMIZE" => Self::optimize,
             "PREPARE" => Self::prepare,
+            "REASSIGN" => Self::reassign,
             "REFRESH" => Self::refresh,
             "RELEASE" => |parser| parser.savepoint_name().map(Statement::Release),
             "RESET" => Self::reset,
             "RESTORE" => Self::restore,
+            "REVOKE" => |parser| parser.grant(false),
             "SAVEPOINT" => |parser| parser.name().map(Statement::Savepoint),
             "SET" => Self::set,
             "SHOW" => Self::show,

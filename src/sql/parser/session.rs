@@ -78,12 +78,16 @@ impl Parser<'_> {
         }
         self.refuse("SET", &["SESSION AUTHORIZATION"])?;
         let local = self.eat_any(&["LOCAL", "SESSION"]) == Some("LOCAL");
-        self.refuse("SET", &["CONSTRAINTS", "ROLE", "SESSION AUTHORIZATION", "TRANSACTION SNAPSHOT"])?;
+        self.refuse("SET", &["CONSTRAINTS", "SESSION AUTHORIZATION", "TRANSACTION SNAPSHOT"])?;
         self.refuse("SET", &["TIME ZONE INTERVAL"])?;
-        let name = match self.eat_any(&["TRANSACTION", "TIME ZONE", "SCHEMA", "NAMES"]) {
+        let name = match self.eat_any(&["TRANSACTION", "TIME ZONE", "SCHEMA", "NAMES", "ROLE TO", "ROLE"]) {
             Some("TRANSACTION") => return Ok(Statement::SetTransaction { read_only: self.modes()?.read_only }),
             Some("TIME ZONE") => "timezone".to_owned(),
             Some("SCHEMA") => "search_path".to_owned(),
+            Some("ROLE" | "ROLE TO") => {
+                self.eat_token(&Token::Eq);
+                "role".to_owned()
+            }
             Some(_) => "client_encoding".to_owned(),
             None => {
                 let name = self.setting()?;

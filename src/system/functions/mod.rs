@@ -2,6 +2,7 @@
 
 mod definitions;
 mod names;
+mod privileges;
 mod session;
 mod sizes;
 
@@ -22,8 +23,14 @@ use crate::types::{self, CHAR, TEXT};
 /// `-` is the form with none. A NULL argument gives NULL without a call, unless its letter is a capital.
 type Entry = (&'static str, &'static str, Type, fn(&Inspector, &[Datum]) -> Result<Datum>);
 
-const TABLES: [&[Entry]; 5] =
-    [names::FUNCTIONS, definitions::FUNCTIONS, sizes::FUNCTIONS, session::FUNCTIONS, session::ACTIONS];
+const TABLES: [&[Entry]; 6] = [
+    names::FUNCTIONS,
+    privileges::FUNCTIONS,
+    definitions::FUNCTIONS,
+    sizes::FUNCTIONS,
+    session::FUNCTIONS,
+    session::ACTIONS,
+];
 
 /// The function of this name, in the form that suits arguments of these types. An untyped argument counts as text.
 pub fn find(name: &str, args: &[DataType], inspector: impl FnOnce() -> Inspector) -> Option<SystemFunction> {

@@ -1,4 +1,4 @@
-//! From names to OIDs and back, and whether an object is visible or may be used.
+//! From names to OIDs and back, and whether an object is visible.
 //!
 //! A name that nothing has is an error. An OID that nothing has is not, since it may have been dropped meanwhile.
 
@@ -11,7 +11,7 @@ use crate::query::names;
 use crate::sql::{self, DATABASE, TableName, quote};
 use crate::system::datum::Datum;
 use crate::system::inspector::Inspector;
-use crate::system::objects::{Class, OWNER, Oid};
+use crate::system::objects::{Class, Oid};
 use crate::system::pg_catalog::procedures;
 use crate::system::pg_catalog::server::DATABASE_OID;
 use crate::system::pg_catalog::types::PgType;
@@ -33,31 +33,13 @@ pub const FUNCTIONS: &[Entry] = &[
         Ok(args[0].oid().and_then(PgType::by_oid).map_or(unknown.into(), |known| known.format(modifier).into()))
     }),
     ("pg_get_userbyid", "i", Type::TEXT, |inspector, args| {
-        Ok(match args[0].oid().unwrap_or_default() {
-            OWNER => inspector.objects.owner.as_str().into(),
-            other => format!("unknown (OID={other})").into(),
-        })
+        Ok(inspector.objects.catalog.role_name(args[0].oid().unwrap_or_default()).into())
     }),
     ("pg_table_is_visible", "i", Type::BOOL, |inspector, args| {
         Ok(class(inspector, &args[0])?.map(|class| inspector.is_visible(class)).into())
     }),
     // These are all in `pg_catalog`.
     ("pg_type_is_visible pg_function_is_visible pg_collation_is_visible", "i", Type::BOOL, |_, _| Ok(true.into())),
-    // The one role owns everything, so all that is left to ask is whether the object exists.
-    ("has_table_privilege has_any_column_privilege", "ot oot", Type::BOOL, |inspector, args| {
-        Ok(class(inspector, &args[args.len() - 2])?.map(|_| true).into())
-    }),
-    ("has_column_privilege", "oot ooot", Type::BOOL, |inspector, args| {
-        Ok(class(inspector, &args[args.len() - 3])?.map(|_| true).into())
-    }),
-    ("has_schema_privilege", "ot oot", Type::BOOL, |inspector, args| {
-        regnamespace(inspector, &args[args.len() - 2..]).map(|_| true.into())
-    }),
-    ("has_database_privilege", "ot oot", Type::BOOL, |_, args| database(&args[args.len() - 2]).map(|()| true.into())),
-    ("pg_has_role", "ot oot", Type::BOOL, |inspector, args| {
-        regrole(inspector, &args[args.len() - 2..]).map(|_| true.into())
-    }),
-    ("has_function_privilege has_type_privilege", "ot oot", Type::BOOL, |_, _| Ok(true.into())),
 ];
 
 pub fn class<'a>(inspector: &'a Inspector, given: &Datum) -> Result<Option<&'a Class>> {
@@ -79,7 +61,7 @@ pub fn database(given: &Datum) -> Result<()> {
     Err(Error::new(SqlState::INVALID_CATALOG_NAME, format!("database \"{name}\" does not exist")))
 }
 
-fn parse_name(written: &str) -> Result<TableName> {
+pub fn parse_name(written: &str) -> Result<TableName> {
     let parts = match sql::parse_expr(written) {
         Ok(ast::Expr::Identifier(name)) => vec![name],
         Ok(ast::Expr::CompoundIdentifier(parts)) => parts,
@@ -103,7 +85,7 @@ fn reference(given: &Datum, found: Option<(Oid, String)>, kind: &str, code: SqlS
 }
 
 /// Whether `given` is this OID, or this name with or without quotes.
-fn is(given: &Datum, oid: Oid, name: &str) -> bool {
+pub fn is(given: &Datum, oid: Oid, name: &str) -> bool {
     given.oid() == Some(oid) || given.text().is_some_and(|written| written == name || written == quote(name))
 }
 
@@ -132,13 +114,12 @@ fn regproc(inspector: &Inspector, args: &[Datum]) -> Result<Datum> {
     reference(&args[0], found.map(|found| (found.oid, found.name.clone())), "function", SqlState::UNDEFINED_FUNCTION)
 }
 
-fn regnamespace(inspector: &Inspector, args: &[Datum]) -> Result<Datum> {
+pub fn regnamespace(inspector: &Inspector, args: &[Datum]) -> Result<Datum> {
     let found = inspector.objects.namespaces.iter().find(|known| is(&args[0], known.oid, &known.name));
     reference(&args[0], found.map(|found| (found.oid, quote(&found.name))), "schema", SqlState::INVALID_SCHEMA_NAME)
 }
 
-fn regrole(inspector: &Inspector, args: &[Datum]) -> Result<Datum> {
-    let owner = &inspector.objects.owner;
-    let found = is(&args[0], OWNER, owner).then(|| (OWNER, quote(owner)));
-    reference(&args[0], found, "role", SqlState::UNDEFINED_OBJECT)
+pub fn regrole(inspector: &Inspector, args: &[Datum]) -> Result<Datum> {
+    let found = inspector.objects.catalog.roles().find(|known| is(&args[0], known.id, &known.name));
+    reference(&args[0], found.map(|found| (found.id, quote(&found.name))), "role", SqlState::UNDEFINED_OBJECT)
 }

@@ -11,6 +11,7 @@ use crate::system::pg_catalog::server::ENCODING;
 
 pub const FUNCTIONS: &[Entry] = &[
     ("pg_backend_pid", "-", Type::INT4, |inspector, _| Ok(inspector.environment.client.pid().into())),
+    ("session_user", "-", Type::TEXT, |inspector, _| setting(inspector, "session_authorization")),
     ("current_setting", "t tb", Type::TEXT, |inspector, args| match setting(inspector, text(&args[0])) {
         Err(_) if args.get(1).is_some_and(Datum::is_true) => Ok(Datum::Null),
         value => value,
@@ -37,8 +38,8 @@ pub const ACTIONS: &[Entry] = &[
         inspector.environment.client.set(text(&args[0]), text(&args[1]), args[2].is_true())?;
         setting(inspector, text(&args[0]))
     }),
-    ("pg_cancel_backend", "i", Type::BOOL, |inspector, args| Ok(cancel(inspector, &args[0], false).into())),
-    ("pg_terminate_backend", "i", Type::BOOL, |inspector, args| Ok(cancel(inspector, &args[0], true).into())),
+    ("pg_cancel_backend", "i", Type::BOOL, |inspector, args| cancel(inspector, &args[0], false)),
+    ("pg_terminate_backend", "i", Type::BOOL, |inspector, args| cancel(inspector, &args[0], true)),
 ];
 
 fn setting(inspector: &Inspector, name: &str) -> Result<Datum> {
@@ -48,7 +49,10 @@ fn setting(inspector: &Inspector, name: &str) -> Result<Datum> {
     })
 }
 
-fn cancel(inspector: &Inspector, pid: &Datum, terminate: bool) -> bool {
-    let pid = pid.integer().and_then(|pid| i32::try_from(pid).ok());
-    pid.is_some_and(|pid| inspector.environment.client.cancel(pid, terminate))
+fn cancel(inspector: &Inspector, pid: &Datum, terminate: bool) -> Result<Datum> {
+    let client = &inspector.environment.client;
+    let found = client.activity().into_iter().find(|session| pid.integer() == Some(i64::from(session.pid)));
+    let Some(session) = found else { return Ok(false.into()) };
+    inspector.transaction.rights().require_member(session.role, "stop a session of another role")?;
+    Ok(client.cancel(session.pid, terminate).into())
 }

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType::Int32;
-use itertools::Itertools;
+use lakewire_catalog::{Id, PUBLIC, Privilege, Securable};
 
 use crate::error::Result;
 use crate::sql::DATABASE;
@@ -10,8 +10,6 @@ use crate::system::Listing;
 use crate::system::objects::{Class, Kind, PG_TEMP};
 use crate::system::table::{Attribute, Context, Logs, SystemTable, own_columns};
 use crate::types::TEXT;
-
-const PRIVILEGES: [&str; 6] = ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES"];
 
 pub fn tables() -> Vec<SystemTable> {
     vec![
@@ -42,7 +40,7 @@ fn schemas(context: &Context) -> Result<RecordBatch> {
     Listing::of(&context.objects.namespaces)
         .column("catalog_name", TEXT, |_| DATABASE)
         .column("schema_name", TEXT, |schema| &schema.name)
-        .column("schema_owner", TEXT, |_| &context.objects.owner)
+        .column("schema_owner", TEXT, |schema| context.objects.catalog.role_name(schema.access.owner))
         .fixed(
             "default_character_set_catalog name, default_character_set_schema name, default_character_set_name name,
              sql_path text",
@@ -149,15 +147,24 @@ fn columns(context: &Context) -> Result<RecordBatch> {
         .finish()
 }
 
+/// Those that the role has given or been given.
 fn privileges(context: &Context) -> Result<RecordBatch> {
-    let relations = context.classes_where(|class| class.relation().is_some());
-    Listing::of(&relations.into_iter().cartesian_product(PRIVILEGES).collect_vec())
-        .column("grantor", TEXT, |_| &context.objects.owner)
-        .column("grantee", TEXT, |_| &context.objects.owner)
-        .qualified("table", |(table, _)| (&table.schema, &table.name))
-        .column("privilege_type", TEXT, |(_, privilege)| *privilege)
-        .fixed("is_grantable text = YES")
-        .column("with_hierarchy", TEXT, |(_, privilege)| yes_or_no(*privilege == "SELECT"))
+    let (catalog, rights) = (&context.objects.catalog, context.objects.rights());
+    let mut rows: Vec<(&Class, Id, Privilege)> = Vec::new();
+    for &class in &context.classes {
+        let Some(access) = class.relation().map(|relation| &relation.access) else { continue };
+        let own = Securable::Relation.privileges().iter().map(|&privilege| (access.owner, privilege));
+        let all = own.chain(access.grants.iter().copied().filter(|grant| grant.0 != access.owner));
+        let known = all.filter(|grant| rights.includes(access.owner) || rights.includes(grant.0));
+        rows.extend(known.map(|(grantee, privilege)| (class, grantee, privilege)));
+    }
+    Listing::of(&rows)
+        .column("grantor", TEXT, |row| context.objects.owner_of(row.0))
+        .column("grantee", TEXT, |row| if row.1 == PUBLIC { "PUBLIC".to_owned() } else { catalog.role_name(row.1) })
+        .qualified("table", |(table, ..)| (&table.schema, &table.name))
+        .column("privilege_type", TEXT, |row| row.2.keyword())
+        .column("is_grantable", TEXT, |row| yes_or_no(row.1 == row.0.owner()))
+        .column("with_hierarchy", TEXT, |row| yes_or_no(row.2 == Privilege::Select))
         .finish()
 }
 

@@ -5,9 +5,7 @@ use crate::system::table::SystemTable;
 
 /// Each one's name, its OID or 0 if it is a view, and its columns.
 const TABLES: &[(&str, Oid, &str)] = &[
-    ("pg_auth_members", 1261, "roleid oid, member oid, grantor oid, admin_option bool"),
     ("pg_db_role_setting", 2964, "setdatabase oid, setrole oid, setconfig _text"),
-    ("pg_default_acl", 826, "oid oid, defaclrole oid, defaclnamespace oid, defaclobjtype char, defaclacl _text"),
     ("pg_enum", 3501, "oid oid, enumtypid oid, enumsortorder float4, enumlabel name"),
     (
         "pg_event_trigger",

@@ -4,6 +4,7 @@ mod absent;
 mod constraints;
 pub mod procedures;
 mod relations;
+mod roles;
 pub mod server;
 pub mod types;
 
@@ -21,7 +22,14 @@ const TABLE_METHOD: Oid = 2;
 const INDEX_METHOD: Oid = 403;
 
 pub fn tables() -> Vec<SystemTable> {
-    let parts =
-        [relations::tables, constraints::tables, types::tables, procedures::tables, server::tables, absent::tables];
+    let parts = [
+        relations::tables,
+        constraints::tables,
+        types::tables,
+        procedures::tables,
+        roles::tables,
+        server::tables,
+        absent::tables,
+    ];
     parts.into_iter().flat_map(|tables| tables()).collect()
 }

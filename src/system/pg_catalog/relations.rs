@@ -2,13 +2,15 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType::{Boolean, Float32, Int16, Int32, Int64};
+use lakewire_catalog::Securable;
 
+use super::roles::acl;
 use super::{INDEX_METHOD, PG_CLASS, PG_NAMESPACE, PG_REWRITE, TABLE_METHOD};
 use crate::error::Result;
 use crate::system::Listing;
-use crate::system::objects::{Class, Kind, OWNER, Oid, PG_TEMP, derived_oid};
+use crate::system::objects::{Class, Kind, Oid, PG_TEMP, derived_oid};
 use crate::system::table::{Context, Logs, SystemTable, own_columns};
-use crate::types::{CHAR, OID, TEXT};
+use crate::types::{self, CHAR, OID, TEXT};
 
 /// `relpages` counts in these.
 const PAGE_BYTES: u64 = 8192;
@@ -62,8 +64,10 @@ fn namespaces(context: &Context) -> Result<RecordBatch> {
     Listing::of(&context.objects.namespaces)
         .column("oid", OID, |namespace| namespace.oid)
         .column("nspname", TEXT, |namespace| &namespace.name)
-        .column("nspowner", OID, |_| OWNER)
-        .fixed("nspacl _text")
+        .column("nspowner", OID, |namespace| namespace.access.owner)
+        .column("nspacl", types::list_of(TEXT), |namespace| {
+            acl(&context.objects.catalog, &namespace.access, Securable::Schema)
+        })
         .finish()
 }
 
@@ -74,7 +78,7 @@ fn classes(context: &Context) -> Result<RecordBatch> {
         .column("relname", TEXT, |class| &class.name)
         .column("relnamespace", OID, |class| class.namespace)
         .fixed("reltype oid = 0, reloftype oid = 0")
-        .column("relowner", OID, |_| OWNER)
+        .column("relowner", OID, |class| class.owner())
         .column("relam", OID, |class| match class.letter() {
             "v" => 0,
             "i" => INDEX_METHOD,
@@ -100,8 +104,12 @@ fn classes(context: &Context) -> Result<RecordBatch> {
         .fixed(
             "relhassubclass bool = f, relrowsecurity bool = f, relforcerowsecurity bool = f, relispopulated bool = t,
              relreplident char = d, relispartition bool = f, relrewrite oid = 0, relfrozenxid oid = 0,
-             relminmxid oid = 0, relacl _text, reloptions _text, relpartbound text",
+             relminmxid oid = 0",
         )
+        .column("relacl", types::list_of(TEXT), |class| {
+            class.relation().and_then(|relation| acl(&context.objects.catalog, &relation.access, Securable::Relation))
+        })
+        .fixed("reloptions _text, relpartbound text")
         .finish()
 }
 
@@ -177,7 +185,7 @@ fn listed_tables(context: &Context) -> Result<RecordBatch> {
     Listing::of(&context.classes_where(|class| class.letter() == "r"))
         .column("schemaname", TEXT, |table| &table.schema)
         .column("tablename", TEXT, |table| &table.name)
-        .column("tableowner", TEXT, |_| &context.objects.owner)
+        .column("tableowner", TEXT, |class| context.objects.owner_of(class))
         .fixed("tablespace name")
         .column("hasindexes", Boolean, |table| table.has_index())
         .fixed("hasrules bool = f")
@@ -190,7 +198,7 @@ fn views(context: &Context) -> Result<RecordBatch> {
     Listing::of(&context.classes_where(|class| class.letter() == "v"))
         .column("schemaname", TEXT, |view| &view.schema)
         .column("viewname", TEXT, |view| &view.name)
-        .column("viewowner", TEXT, |_| &context.objects.owner)
+        .column("viewowner", TEXT, |class| context.objects.owner_of(class))
         .column("definition", TEXT, |view| view.query())
         .finish()
 }
@@ -199,7 +207,7 @@ fn materialized_views(context: &Context) -> Result<RecordBatch> {
     Listing::of(&context.classes_where(|class| class.letter() == "m"))
         .column("schemaname", TEXT, |view| &view.schema)
         .column("matviewname", TEXT, |view| &view.name)
-        .column("matviewowner", TEXT, |_| &context.objects.owner)
+        .column("matviewowner", TEXT, |class| context.objects.owner_of(class))
         .fixed("tablespace name")
         .column("hasindexes", Boolean, |view| view.has_index())
         .fixed("ispopulated bool = t")

@@ -1,4 +1,4 @@
-//! The server itself: its one database and role, its settings, its sessions and its keywords.
+//! The server itself: its one database, its settings, its sessions and its keywords.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType::Int32;
@@ -23,9 +23,6 @@ pub fn tables() -> Vec<SystemTable> {
         SystemTable::new("pg_am", access_methods).numbered(2601).constant(),
         SystemTable::new("pg_language", language).numbered(2612).constant(),
         SystemTable::new("pg_get_keywords", keywords).constant(),
-        SystemTable::new("pg_authid", roles).numbered(1260),
-        SystemTable::new("pg_roles", roles),
-        SystemTable::new("pg_user", users),
         SystemTable::new("pg_settings", settings).live(),
         SystemTable::new("pg_cursors", cursors).live(),
         SystemTable::new("pg_stat_activity", activity).live(),
@@ -84,29 +81,6 @@ fn keywords(_: &Context) -> Result<RecordBatch> {
         .finish()
 }
 
-fn roles(context: &Context) -> Result<RecordBatch> {
-    Listing::of(&[&context.objects.owner])
-        .column("rolname", TEXT, |name| *name)
-        .fixed(
-            "rolsuper bool = t, rolinherit bool = t, rolcreaterole bool = f, rolcreatedb bool = f, rolcanlogin bool = t,
-             rolreplication bool = f, rolconnlimit int4 = -1, rolpassword text = ********, rolvaliduntil timestamptz,
-             rolbypassrls bool = f, rolconfig _text",
-        )
-        .column("oid", OID, |_| OWNER)
-        .finish()
-}
-
-fn users(context: &Context) -> Result<RecordBatch> {
-    Listing::of(&[&context.objects.owner])
-        .column("usename", TEXT, |name| *name)
-        .column("usesysid", OID, |_| OWNER)
-        .fixed(
-            "usecreatedb bool = f, usesuper bool = t, userepl bool = f, usebypassrls bool = f, passwd text = ********,
-             valuntil timestamptz, useconfig _text",
-        )
-        .finish()
-}
-
 fn settings(context: &Context) -> Result<RecordBatch> {
     Listing::of(&context.environment.map(|environment| environment.client.settings()).unwrap_or_default())
         .column("name", TEXT, |(name, _)| *name)
@@ -127,13 +101,17 @@ fn cursors(context: &Context) -> Result<RecordBatch> {
         .finish()
 }
 
+/// A role sees the sessions of the roles whose rights it has.
 fn activity(context: &Context) -> Result<RecordBatch> {
-    Listing::of(&context.environment.map(|environment| environment.client.activity()).unwrap_or_default())
+    let rights = context.objects.rights();
+    let mut sessions = context.environment.map(|environment| environment.client.activity()).unwrap_or_default();
+    sessions.retain(|session| rights.includes(session.role));
+    Listing::of(&sessions)
         .column("datid", OID, |_| DATABASE_OID)
         .column("datname", TEXT, |_| DATABASE)
         .column("pid", Int32, |session| session.pid)
         .fixed("leader_pid int4")
-        .column("usesysid", OID, |_| OWNER)
+        .column("usesysid", OID, |session| session.role)
         .column("usename", TEXT, |session| &session.user)
         .column("application_name", TEXT, |session| &session.application_name)
         .column("client_addr", TEXT, |session| session.client_address.map(|address| address.ip().to_string()))
