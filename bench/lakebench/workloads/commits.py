@@ -22,10 +22,8 @@ def run(bench: Bench) -> Iterator[Result]:
         stored = db.execute("SELECT id, note FROM events").fetchall()
     answers.check("commits", stored, [(n, f"event {n}") for n in range(count)])
 
-    def near(commit: int) -> Timing:
-        window = samples[commit - WINDOW // 2 : commit + WINDOW // 2]
-        # The median hides checkpoints, which the mean and the slowest show.
-        parts = {"mean": statistics.mean(window), "slowest": max(window)}
-        return Timing(statistics.median(window), parts=parts)
-
-    yield Result(f"commit {late:,}", near(late), rss, [Peer("Lakewire, commit 100", near(100), TARGET)])
+    early, last = (samples[commit - WINDOW // 2 : commit + WINDOW // 2] for commit in (100, late))
+    # The median hides checkpoints, which the slowest shows.
+    note = f"the slowest of {WINDOW} took {max(last) * 1000:.0f} ms, and {max(early) * 1000:.0f} ms early on"
+    peer = Peer("Lakewire, commit 100", Timing(statistics.median(early)), TARGET)
+    yield Result(f"commit {late:,}", Timing(statistics.median(last)), rss, [peer], notes=[note])
