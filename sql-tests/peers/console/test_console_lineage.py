@@ -43,6 +43,20 @@ def test_a_column_is_traced_back_to_a_file(page, admin, server, db):
     expect(listed(page, "Upstream")).to_have_count(3)
 
 
+def test_another_database_is_a_source_and_a_destination(page, admin, db, postgres):
+    postgres.execute("CREATE TABLE stock AS SELECT 1 AS n")
+    peer = postgres.info
+    db.execute(f"""CREATE CONNECTION erp FOR 'postgresql://127.0.0.1:{peer.port}/{peer.dbname}'
+        WITH (user = '{peer.user}', password = '{peer.password}')""")
+    db.execute("""CREATE DATAFLOW stock AS
+        raw AS (SELECT n FROM read_postgres('erp', 'stock')) INTO bronze.stock,
+        sent AS (TABLE raw) INTO stock_copy AT erp""")
+    log_in(page, admin, "lineage?node=table:bronze.stock")
+    expect(listed(page, "Upstream")).to_have_text(["stock at erp"])
+    listed(page, "Downstream").click()
+    expect(node(page, "Database stock_copy at erp")).to_have_attribute("aria-pressed", "true")
+
+
 def test_a_failure_shows_without_a_reload_and_holds_back_what_follows(page, admin, db):
     db.execute("""CREATE DATAFLOW ratio (d integer DEFAULT 1) AS s AS (SELECT 6 / $d AS n) INTO silver.ratio;
         CREATE DATAFLOW report AS s AS (SELECT n FROM silver.ratio) INTO gold.ratio""")
@@ -95,6 +109,11 @@ def test_two_hundred_tables_stay_readable(page, binary, tmp_path):
             db.execute(f"CREATE DATAFLOW area_{area} AS {', '.join(steps)} WITH NO DATA")
         log_in(page, admin_of(server))
         tables = page.get_by_role("button", name=re.compile("^Table "))
+        expect(node(page, "Dataflow area_9")).to_be_in_viewport()
+        node(page, "Dataflow area_3").click()
+        expect(tables).to_have_count(20)
+        page.keyboard.press("Escape")
+        page.get_by_label("Dataflows only").uncheck()
         expect(tables).to_have_count(200)
         boxes = tables.evaluate_all("(all) => all.map((one) => one.getBoundingClientRect().toJSON())")
         assert min(box["width"] for box in boxes) > 150

@@ -56,9 +56,9 @@ def test_tables_and_columns_are_completed(page, admin):
     page.wait_for_load_state("networkidle")
     editor.press_sequentially("SELECT * FROM gold.demo_ren")
     page.get_by_role("option", name="demo_renewables").click()
-    editor.press_sequentially(" r WHERE r.per")
-    page.get_by_role("option", name="percent").click()
-    expect(editor).to_have_text("SELECT * FROM gold.demo_renewables r WHERE r.percent")
+    editor.press_sequentially(" WHERE per")
+    page.get_by_role("option", name="percent", exact=True).click()
+    expect(editor).to_have_text("SELECT * FROM gold.demo_renewables WHERE percent")
     page.keyboard.press("Tab")
     expect(page.get_by_role("button", name="Run")).to_be_focused()
 

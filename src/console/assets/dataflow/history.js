@@ -98,7 +98,7 @@ async function rejectedRows(id, signal) {
   const [result] = await runScript(sql, { maxRows: REJECTED_ROWS, signal });
   const columns = result.columns.map(({ name }) => ({ name }));
   return [
-    h("h3", "Rejected rows"),
+    h("h2", "Rejected rows"),
     h("div.rejected", grid({ ...result, columns }, "Rejected rows")),
     h("p.muted", rowCount(result)),
   ];

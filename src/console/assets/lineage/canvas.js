@@ -46,7 +46,10 @@ export class Canvas {
 
   draw(graph) {
     this.#arrows = arrowsOf(graph.paths);
-    const shape = JSON.stringify([...graph.nodes.keys(), ...this.#arrows.keys()]);
+    const shape = JSON.stringify([
+      [...graph.nodes.values()].map(({ id, isPill }) => [id, isPill]),
+      ...this.#arrows.keys(),
+    ]);
     const isNew = shape !== this.#shape;
     if (isNew) [this.#shape, this.#layout, this.#zoomedByHand] = [shape, arrange(graph), false];
     const { boxes, curves, width, height, looseCaption } = this.#layout;
@@ -56,10 +59,12 @@ export class Canvas {
     refill(
       this.#sheet,
       svg("svg.arrows", { width, height, "aria-hidden": true }, [...this.#lines.values()]),
-      looseCaption && h("p.caption", { style: pixels(looseCaption) }, "Tables that no dataflow reads or writes"),
+      looseCaption && h("p.caption", { style: pixels(looseCaption) }, "Not connected to any other"),
       [...this.#buttons.values()],
     );
-    if (isNew) this.#settle();
+    if (!isNew) return;
+    this.#viewport.scrollTo(0, 0);
+    this.#settle();
   }
 
   /** Dims all but `related`. `columns` maps a node's name to the columns to show on it. */
@@ -79,9 +84,11 @@ export class Canvas {
     if (moved) this.#reveal(this.#selected);
   }
 
+  /** Returns whether the node is there. */
   focus(id) {
     this.#buttons.get(id)?.focus({ preventScroll: true });
     this.#reveal(id);
+    return this.#buttons.has(id);
   }
 
   #button(node, box) {
@@ -94,11 +101,11 @@ export class Canvas {
       "data-key": node.id,
       "data-name": node.name,
       "data-state": node.state,
-      "data-layer": layerOf(node.table),
+      "data-layer": layerOf(node.table ?? node.lastTable),
       onclick: () => this.#onSelect(node.id),
       onfocus: ({ target }) => this.#makeTabStop(target),
     };
-    if (node.flow)
+    if (node.isPill)
       return h(
         "button.node.pill",
         attributes,
@@ -106,13 +113,16 @@ export class Canvas {
         h("span.name", node.name),
         node.state !== "succeeded" && state,
       );
-    const { table } = node;
-    const size = table?.row_count != null && count(table.row_count, "row");
-    const summary = table
-      ? [h("span.schema", table.schema_name), size && h("span", size), ago(table.refreshed)]
-      : h("span.schema", KIND_LABELS[node.kind]);
-    const title = h("span.title", icon(node.kind), h("span.name", table?.table_name ?? node.name), state);
-    return h("button.node", attributes, title, h("span.traced"), h("span.summary", summary));
+    const summary = summaryOf(node);
+    const title = h("span.title", icon(node.kind), h("span.name", node.table?.table_name ?? node.name), state);
+    const description = summary.map((part) => part.textContent).join(", ");
+    return h(
+      "button.node",
+      { ...attributes, "aria-description": description },
+      title,
+      h("span.traced"),
+      h("span.summary", summary),
+    );
   }
 
   #makeTabStop(button) {
@@ -203,6 +213,14 @@ export class Canvas {
     this.#sheet.style.transform = `scale(${zoom})`;
     Object.assign(this.#extent.style, pixels({ width: width * zoom, height: height * zoom }));
   }
+}
+
+function summaryOf({ kind, table, flow }) {
+  let parts = [KIND_LABELS[kind]];
+  if (flow) parts = [count(flow.destinations.size, "table"), ago(flow.succeeded?.started)];
+  if (table)
+    parts = [table.schema_name, table.row_count != null && count(table.row_count, "row"), ago(table.refreshed)];
+  return parts.filter(Boolean).map((part) => h("span", part));
 }
 
 function pixels(lengths) {

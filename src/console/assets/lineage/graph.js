@@ -23,15 +23,30 @@ export function buildGraph({ tables, dataflows, lineage }) {
   for (const flow of dataflows.values()) {
     const stages = new Map();
     for (const destination of flow.destinations) {
-      const target = add("table", destination);
+      // One that is not here is either "table at connection", or hidden from the role.
+      if (!tables.has(destination) && !destination.includes(" at ")) continue;
+      const target = add(tables.has(destination) ? "table" : "database", destination);
       const sources = reads.get(`${flow.name}\0${destination}`) ?? [];
       const stage = Math.max(0, ...sources.map((source) => (stages.get(source) ?? -1) + 1));
       stages.set(target, stage);
-      const through = add("dataflow", flow.name, { flow, stage, state: flow.state });
+      const through = add("dataflow", flow.name, { flow, stage, state: flow.state, isPill: true });
       for (const source of sources.length ? sources : [null]) paths.push({ source, through, target });
     }
   }
   return { nodes, paths };
+}
+
+/** The dataflows alone, each joined to those that read its tables. */
+export function overviewOf({ nodes, paths }) {
+  const firstStages = [...nodes.values()].filter(({ stage }) => stage === 0);
+  const cards = new Map(firstStages.map((node) => [node.flow, { ...node, isPill: false }]));
+  for (const { through, target } of paths) cards.get(through.flow).lastTable = target.table;
+  const links = paths.flatMap(({ source, through }) =>
+    [...(source?.table?.writers ?? [])]
+      .filter((writer) => writer !== through.flow)
+      .map((writer) => ({ source: cards.get(writer), through: cards.get(through.flow) })),
+  );
+  return { nodes: new Map([...cards.values()].map((card) => [card.id, card])), paths: links };
 }
 
 export function arrowsOf(paths) {
@@ -39,7 +54,22 @@ export function arrowsOf(paths) {
     [source, through],
     [through, target],
   ]);
-  return new Map(pairs.filter(([from]) => from).map(([from, to]) => [`${from.id}\0${to.id}`, { from, to }]));
+  return new Map(pairs.filter(([from, to]) => from && to).map(([from, to]) => [`${from.id}\0${to.id}`, { from, to }]));
+}
+
+/** Splits arrows into sets that share no node, largest first. */
+export function connectedParts(arrows) {
+  const links = [...arrows.values()].flatMap(({ from, to }) => [
+    { from, to },
+    { from: to, to: from },
+  ]);
+  const parts = [];
+  for (let rest = [...arrows]; rest.length;) {
+    const { reached } = walk(links, [rest[0][1].from], "from", "to");
+    parts.push(new Map(rest.filter(([, { from }]) => reached.has(from))));
+    rest = rest.filter(([, { from }]) => !reached.has(from));
+  }
+  return parts.sort((a, b) => b.size - a.size);
 }
 
 /** The nodes before and after `node`, nearest first, and the part of the graph that joins them. */

@@ -1,61 +1,58 @@
-// Places the nodes from left to right and routes the arrows. Tables with no lineage go in rows beneath.
+// Places the nodes from left to right and routes the arrows. Each connected part goes below the last, and nodes with no
+// arrows go in rows at the end.
 
 import { Graph, layout } from "../vendor/dagre.js";
-import { arrowsOf } from "./graph.js";
+import { arrowsOf, connectedParts } from "./graph.js";
 
 const MARGIN = 32;
-const GAP = 18;
-const CARD = { width: 212, height: 58 };
-const PILL = { width: 156, height: 30 };
+const GAP = 20;
+const CARD = { width: 224, height: 58 };
+const PILL = { width: 144, height: 30 };
 const FEWEST_LOOSE_COLUMNS = 4;
 
 /** Gives a box for each node's id, and a curve for each arrow's key. */
 export function arrange({ nodes, paths }) {
-  const arrows = arrowsOf(paths);
-  const graph = new Graph().setGraph({
-    rankdir: "LR",
-    nodesep: GAP,
-    edgesep: 10,
-    ranksep: 44,
-    marginx: MARGIN,
-    marginy: MARGIN,
-  });
-  // dagre keeps its nodes in plain objects, so it is given numbers and not names.
-  const numbers = new Map([...nodes.keys()].map((id, index) => [id, String(index)]));
-  for (const { from, to } of arrows.values()) {
-    for (const node of [from, to]) graph.setNode(numbers.get(node.id), { ...(node.flow ? PILL : CARD) });
-    graph.setEdge(numbers.get(from.id), numbers.get(to.id), {});
-  }
-  if (arrows.size) layout(graph);
+  const sheet = { boxes: new Map(), curves: new Map(), width: 0, height: MARGIN };
+  for (const arrows of connectedParts(arrowsOf(paths))) addPart(sheet, arrows);
 
-  const [boxes, columnWidths, loose] = [new Map(), new Map(), []];
-  for (const id of nodes.keys()) {
-    const placed = graph.node(numbers.get(id));
-    if (!placed) {
-      loose.push(id);
-      continue;
-    }
-    const { x, y, width, height } = placed;
-    boxes.set(id, { left: x - width / 2, top: y - height / 2, width, height });
-    columnWidths.set(x, Math.max(width, columnWidths.get(x) ?? 0));
-  }
-  const curves = new Map();
-  for (const [key, { from, to }] of arrows) {
-    const { points } = graph.edge(numbers.get(from.id), numbers.get(to.id));
-    curves.set(key, curve(boxes.get(from.id), boxes.get(to.id), points, columnWidths));
-  }
-
-  const { width = 0, height = 0 } = arrows.size ? graph.graph() : {};
-  const perRow = Math.max(FEWEST_LOOSE_COLUMNS, Math.floor((width - 2 * MARGIN + GAP) / (CARD.width + GAP)));
-  const size = { width, height };
+  const loose = [...nodes.keys()].filter((id) => !sheet.boxes.has(id));
+  const perRow = Math.max(FEWEST_LOOSE_COLUMNS, Math.floor((sheet.width - 2 * MARGIN + GAP) / (CARD.width + GAP)));
+  const start = sheet.height;
+  if (loose.length) sheet.looseCaption = { left: MARGIN, top: start };
   for (const [index, id] of loose.entries()) {
     const left = MARGIN + (index % perRow) * (CARD.width + GAP);
-    const top = height + 2 * MARGIN + Math.floor(index / perRow) * (CARD.height + GAP);
-    boxes.set(id, { left, top, ...CARD });
-    size.width = Math.max(size.width, left + CARD.width + MARGIN);
-    size.height = top + CARD.height + MARGIN;
+    const top = start + MARGIN + Math.floor(index / perRow) * (CARD.height + GAP);
+    sheet.boxes.set(id, { left, top, ...CARD });
+    sheet.width = Math.max(sheet.width, left + CARD.width + MARGIN);
+    sheet.height = top + CARD.height + MARGIN;
   }
-  return { boxes, curves, ...size, looseCaption: loose.length ? { left: MARGIN, top: height + MARGIN } : null };
+  return sheet;
+}
+
+function addPart(sheet, arrows) {
+  const hasPills = [...arrows.values()].some(({ from }) => from.isPill);
+  const spacing = { nodesep: GAP, edgesep: 16, ranksep: hasPills ? 52 : 130, marginx: MARGIN, marginy: sheet.height };
+  const graph = new Graph().setGraph({ rankdir: "LR", ...spacing });
+  for (const { from, to } of arrows.values()) {
+    for (const node of [from, to]) graph.setNode(node.id, { ...(node.isPill ? PILL : CARD) });
+    // A table keeps close to the dataflow that writes it.
+    graph.setEdge(from.id, to.id, { weight: from.isPill ? 3 : 1 });
+  }
+  layout(graph);
+
+  const columnWidths = new Map();
+  for (const id of graph.nodes()) {
+    const { x, y, width, height } = graph.node(id);
+    sheet.boxes.set(id, { left: x - width / 2, top: y - height / 2, width, height });
+    columnWidths.set(x, Math.max(width, columnWidths.get(x) ?? 0));
+  }
+  for (const [key, { from, to }] of arrows) {
+    const { points } = graph.edge(from.id, to.id);
+    sheet.curves.set(key, curve(sheet.boxes.get(from.id), sheet.boxes.get(to.id), points, columnWidths));
+  }
+  sheet.width = Math.max(sheet.width, graph.graph().width);
+  // The graph's height counts the margin twice: once above, and once below.
+  sheet.height = graph.graph().height - sheet.height + MARGIN;
 }
 
 /** It runs level through each column that it passes, and bends only between columns. */

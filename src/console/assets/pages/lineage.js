@@ -7,16 +7,16 @@ import { address, count } from "../format.js";
 import { icon } from "../icons.js";
 import { Canvas } from "../lineage/canvas.js";
 import { details } from "../lineage/details.js";
-import { buildGraph, columnRelatives, relatives } from "../lineage/graph.js";
+import { buildGraph, columnRelatives, overviewOf, relatives } from "../lineage/graph.js";
 import { STATE_LABELS, checkbox, empty, matches, searchBox } from "../widgets/parts.js";
 
 const COLUMN_LINEAGE = "SELECT source, source_column, target, target_column FROM sys.column_lineage";
-/** In a larger graph, a selection hides what is unrelated, until the reader says otherwise. */
-const MOST_NODES_TO_DIM = 60;
+/** A larger graph opens on its dataflows alone, and a selection in it hides what is unrelated. */
+const MOST_NODES_AT_ONCE = 60;
 const TYPING_PAUSE_MS = 150;
 
 export async function lineagePage({ query, remember, signal }) {
-  let graph, columnLineage, isolates, typing;
+  let graph, columnLineage, isolates, isOverview, typing;
   const canvas = new Canvas(select, signal);
   const panel = h("aside.details", { "aria-label": "Selection" });
   const totals = h("div.actions.totals");
@@ -24,6 +24,12 @@ export async function lineagePage({ query, remember, signal }) {
   const isolate = checkbox("Hide unrelated", {
     onchange: ({ target }) => {
       isolates = target.checked;
+      render();
+    },
+  });
+  const overview = checkbox("Dataflows only", {
+    onchange: ({ target }) => {
+      isOverview = target.checked;
       render();
     },
   });
@@ -48,19 +54,20 @@ export async function lineagePage({ query, remember, signal }) {
   }
 
   /** What the search and the state ask for, with all that it depends on and feeds. */
-  function narrowed() {
-    if (!query.find && !query.state) return graph;
+  function narrowed(isSelected) {
+    if (!query.find && !query.state) return isOverview && !isSelected ? overviewOf(graph) : graph;
     const parts = wanted().map((node) => relatives(graph, node));
     return { nodes: new Map(parts.flatMap(({ nodes }) => [...nodes])), paths: parts.flatMap(({ paths }) => paths) };
   }
 
   function select(id, column) {
-    const [previous, hadFocus] = [query.node, panel.contains(document.activeElement)];
+    const [previous, hadFocus] = [query.node, document.activeElement !== document.body];
     remember({ node: id, column });
     render();
-    if (!hadFocus || panel.contains(document.activeElement)) return;
+    if (!hadFocus || document.activeElement !== document.body) return;
+    // What had the focus is gone.
     if (id) panel.querySelector("h2").focus();
-    else canvas.focus(previous);
+    else if (!canvas.focus(previous)) search.focus();
   }
 
   function render() {
@@ -68,10 +75,11 @@ export async function lineagePage({ query, remember, signal }) {
     const related = node && relatives(graph, node);
     const column = node && query.column;
     const trace = column ? columnRelatives(columnLineage, node.name, column) : null;
-    const found = narrowed();
+    const found = narrowed(Boolean(node));
     const shown = node && (isolates || [...related.nodes.keys()].some((id) => !found.nodes.has(id))) ? related : found;
     panel.hidden = !node;
     isolate.hidden = !node;
+    overview.hidden = Boolean(node || query.find || query.state);
     refill(panel, node && details({ node, related, columns: columnsOf(node), column, trace, graph, select }));
     refill(totals, stateFilters());
     fill(
@@ -111,11 +119,12 @@ export async function lineagePage({ query, remember, signal }) {
   await watchCatalog(signal, async (catalog) => {
     [columnLineage] = await records([COLUMN_LINEAGE], { signal });
     graph = buildGraph(catalog);
-    isolate.control.checked = isolates ??= graph.nodes.size > MOST_NODES_TO_DIM;
+    isolate.control.checked = isolates ??= graph.nodes.size > MOST_NODES_AT_ONCE;
+    overview.control.checked = isOverview ??= isolates && catalog.dataflows.size > 1;
     render();
   });
   const onkeydown = ({ key, target }) => key === "Escape" && target !== search && select(null);
-  const bar = h("div.toolbar", h("h1", "Lineage"), search, totals, isolate);
+  const bar = h("div.toolbar", h("h1", "Lineage"), search, totals, overview, isolate);
   return h("div.lineage", { onkeydown }, bar, h("div.stage", nothing, canvas.element, panel));
 }
 

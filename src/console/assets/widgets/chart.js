@@ -23,6 +23,7 @@ export function chart(result, signal) {
   return later(async () => {
     const { Chart } = await import("../vendor/chart.js");
     signal.throwIfAborted();
+    Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
     const settings = guess(columns, numbers, result.rows);
     const canvas = h("canvas", { role: "img" });
     const notes = h("p.capped", { role: "status" });
@@ -144,7 +145,7 @@ function configuration({ labels, series }, { kind, category, value }, columns) {
         x: {
           ...axis(columns[category].name),
           grid: { display: false },
-          ticks: { color, maxRotation: 45, autoSkipPadding: 16 },
+          ticks: { color, maxRotation: isTime(columns[category]) ? 0 : 45, autoSkipPadding: 16 },
         },
         y: { ...axis(columns[value]?.name), grid: { color: colour("line") }, ticks: { color } },
       },

@@ -1,6 +1,7 @@
 // SQL with its syntax coloured: an editor with completion, and a block to read.
 
 import { fill, h } from "../dom.js";
+import { quoted } from "../format.js";
 
 const KEYWORDS = `dataflow dataflows unpivot pivot qualify exclude summarize optimize zorder restore vacuum append
   partitioned schedule cron suspend resume mismatch history describe refresh materialized merge matched anti semi`;
@@ -52,7 +53,10 @@ export async function sqlEditor({ text, onRun, onChange, signal }) {
   const root = element.attachShadow({ mode: "open" });
   root.append(h("link", { rel: "stylesheet", href: "styles/widgets.css" }));
   const language = new cm.Compartment();
-  const support = (schema) => cm.sql({ dialect, schema, defaultSchema: "public", upperCaseKeywords: true });
+  const support = (schema) => [
+    cm.sql({ dialect, schema, defaultSchema: "public", upperCaseKeywords: true }),
+    dialect.language.data.of({ autocomplete: (context) => bareColumns(context, schema) }),
+  ];
   const run = { key: "Mod-Enter", run: () => (onRun(), true) };
   const view = new cm.EditorView({
     doc: text,
@@ -90,4 +94,21 @@ export async function sqlEditor({ text, onRun, onChange, signal }) {
       view.focus();
     },
   };
+}
+
+/** The library completes a column only after a table's name and a dot. This offers those of each table in the text. */
+function bareColumns(context, schemas) {
+  const word = context.matchBefore(/[\w.'"$]*/);
+  if (/\W/.test(word.text) || (!word.text && !context.explicit)) return null;
+  const words = new Set(
+    context.state.doc
+      .toString()
+      .toLowerCase()
+      .match(/[\w.]+/g),
+  );
+  const columns = Object.entries(schemas).flatMap(([schema, tables]) =>
+    Object.keys(tables).flatMap((table) => (words.has(`${schema}.${table}`) || words.has(table) ? tables[table] : [])),
+  );
+  const option = (label) => ({ label, boost: 1, apply: /^[a-z_][a-z\d_]*$/.test(label) ? label : quoted(label) });
+  return { from: word.from, options: [...new Set(columns)].map(option), validFor: /^\w*$/ };
 }
