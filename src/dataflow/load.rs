@@ -61,6 +61,7 @@ impl Job {
             }
             Decision::Advance => {
                 let untouched = tables.transaction.clone();
+                history::ran(&mut self.step.report, Mode::Incremental, "its inputs changed", 0, 0);
                 match self.advance(tables).await {
                     Ok(table) => (table, Some(Mode::Incremental)),
                     Err(error) => {
@@ -162,6 +163,7 @@ impl Job {
     async fn recompute(&mut self, tables: &mut Tables<'_>, mode: Mode, reason: &str) -> Result<Id> {
         let (name, method, inputs) = (self.step.report.step.clone(), self.written.method, &self.step.inputs);
         let named = |error| within_step(error, &name, &[]);
+        history::ran(&mut self.step.report, mode, reason, 0, 0);
         if method == Method::Append {
             inputs.check_no_file_changed().map_err(named)?;
         }

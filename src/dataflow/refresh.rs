@@ -124,7 +124,10 @@ impl<'a> Refresh<'a> {
     }
 
     pub fn finish(self) -> Outcome {
-        Outcome { steps: self.steps.into_report(), ..self.outcome }
+        // After a failure, nothing is known of the steps that were cut short.
+        let reports = self.steps.into_report().into_iter().enumerate();
+        let steps = reports.filter(|(index, _)| !self.in_flight.contains(index)).map(|(_, report)| report).collect();
+        Outcome { steps, ..self.outcome }
     }
 
     /// It goes by names, since the step cannot be bound before the tables that it reads are written.
@@ -221,6 +224,7 @@ impl<'a> Refresh<'a> {
                 self.note_loaded(index, job, table, mode)
             }
             Err(error) => {
+                self.steps.note_ran(&job.needs, Mode::Full);
                 self.steps.put(index, job.step);
                 Err(error)
             }

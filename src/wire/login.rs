@@ -3,6 +3,7 @@
 //! No password crosses the wire, and the exchange does not reveal whether a role exists.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
