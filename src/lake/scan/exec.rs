@@ -89,13 +89,18 @@ impl ScanExec {
         }
     }
 
-    /// A scan that does the work of `filter`, whose input this one is.
+    /// A scan that does the work of `filter`, whose rows come from this one.
     pub fn with_filter(&self, filter: &FilterExec) -> Option<Self> {
         let is_plain = self.limit.is_none() && self.filters.predicate.is_none() && filter.fetch().is_none();
+        // While its properties stay the very same, the operators above need not derive theirs again.
+        let mut properties = filter.properties().clone();
+        if properties.partitioning.partition_count() != self.partitions.len() {
+            Arc::make_mut(&mut properties).partitioning = self.properties.partitioning.clone();
+        }
         (is_plain && !is_volatile(filter.predicate())).then(|| Self {
             outputs: filter.projection().as_ref().map_or_else(|| self.outputs.clone(), |outputs| outputs.to_vec()),
             filters: Filters { predicate: Some(filter.predicate().clone()), ..self.filters.clone() },
-            properties: filter.properties().clone(),
+            properties,
             ..self.clone()
         })
     }
