@@ -7,6 +7,7 @@ mod joins;
 mod scan_filter;
 mod sideways;
 mod size;
+mod spanning_keys;
 mod yielding;
 
 use std::sync::Arc;
@@ -50,6 +51,9 @@ pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     rules.retain(|rule| !IDLE_RULES.contains(&rule.name()));
     let split = Arc::new(distinct::SplitDistinct::default());
     rules.iter_mut().filter(|rule| rule.name() == split.name()).for_each(|rule| *rule = split.clone());
+    if let Some(place) = rules.iter().position(|rule| rule.name() == "eliminate_cross_join") {
+        rules.insert(place, Arc::new(spanning_keys::KeepSpanningKeys));
+    }
     rules
 }
 
