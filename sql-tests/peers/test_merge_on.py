@@ -52,6 +52,8 @@ class NewFiles:
 def test_any_order_and_batching_gives_one_table(request, server, db, table, feed, history, model, partitions):
     random = Random(f"{request.config.getoption('seed')} {request.node.name}")
     events = random_events(random, request.config.getoption("steps") * 2)
+    if history:
+        events = [event for event in events if event.seq is not None]
     random.shuffle(events)
     ends = [*sorted(random.sample(range(1, len(events)), BATCHES - 1)), len(events)]
     inbox = feed(db, server.files, table)

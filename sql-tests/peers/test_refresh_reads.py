@@ -55,7 +55,7 @@ def test_new_rows_are_added_without_reading_the_old(server):
     spoil(server, "source", "copied", "log")
     with server.connect() as db:
         db.execute("INSERT INTO source VALUES (100)")
-        db.execute("COPY (SELECT 1001::bigint AS n) TO 'drop/d.parquet'")
+        db.execute("COPY (SELECT 1001 AS n) TO 'drop/d.parquet'")
         db.execute("REFRESH DATAFLOW flow")
         assert set(modes(db).values()) == {"incremental"}
         assert db.execute("SELECT * FROM total ORDER BY odd").fetchall() == [(0, 220), (1, 1101)]
