@@ -23,8 +23,9 @@ pub struct Dataflow {
     pub materialized_view: bool,
     pub reads: Vec<Id>,
     pub writes: Vec<Id>,
-    /// By step, as is `taken`.
+    /// By step.
     pub loads: BTreeMap<String, Load>,
+    /// By the table that the files went to.
     pub taken: BTreeMap<String, Arc<Taken>>,
     pub lineage: Vec<Edge>,
     /// The definition's text after `SCHEDULE`.
@@ -74,7 +75,7 @@ pub enum Seen {
     Whole(String),
 }
 
-/// What the `new_files_only` readers of one step have read.
+/// What the `new_files_only` readers have given one table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Taken {
     pub files: Revisions,

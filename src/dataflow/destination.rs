@@ -80,7 +80,15 @@ impl<'a> Destination<'a> {
         let origin = table.as_table().and_then(|table| table.origin.as_ref());
         let origin = origin.map(|origin| (origin.dataflow.is_some(), origin.replaces));
         let zone = tables.environment.semantics.zone.to_string();
-        Ok(Some(digest((rows, rules, checks, &self.written.partition_by, origin, zone))))
+        Ok(Some(digest((
+            rows,
+            rules,
+            checks,
+            &self.written.partition_by,
+            origin,
+            zone,
+            &tables.environment.semantics.user,
+        ))))
     }
 
     /// Creates the table, empties it for REPLACE, or gives it the columns that `result` needs.

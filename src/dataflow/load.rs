@@ -25,6 +25,8 @@ pub struct Job {
     pub step: BoundStep,
     pub needs: Needs,
     pub is_read_later: bool,
+    /// Whether others have changed the table since the last load.
+    pub is_disturbed: bool,
     /// The step's last load, and afterwards the one to remember.
     pub load: Option<Load>,
     pub rejected: Vec<RejectedRow>,
@@ -47,7 +49,7 @@ impl Job {
         let named = |error| within_step(error, &name, &[]);
         let decision = self.decide(tables).await.map_err(named)?;
         let missed: usize = bound.inputs.arrivals.iter().map(|(_, arrivals)| arrivals.passed_over).sum();
-        if missed > 0 && self.load.is_none() {
+        if missed > 0 && self.destination(tables).map_err(named)?.existing.is_none() {
             let table = &self.written.table;
             tables.notify(format!(
                 "{table} lacks the {missed} files read before it was added; REFRESH ... RESET loads them"
@@ -125,6 +127,7 @@ impl Job {
         let existing = destination.existing.map(|table| table.id);
         self.step.report.destination = Some(name);
         self.load.take_if(|last| Some(last.table) != existing);
+        self.is_disturbed = self.load.as_ref().is_some_and(|last| last.contents != contents);
         Ok(self.step.inputs.decide(self.occasion, self.written.method, self.load.as_ref(), contents.as_deref()))
     }
 
@@ -256,11 +259,12 @@ impl Job {
         let rows = checks.screen(&tables.environment.engine, rows).await?;
         let put = match &self.written.merge {
             Some(merge) => {
-                let ties = match self.step.inputs.corrects(self.load.as_ref(), &filled(table, columns)) {
-                    true => Ties::Incoming,
-                    false if self.step.inputs.volatile => Ties::Stored,
-                    false => Ties::Refused,
-                };
+                let ties =
+                    match self.is_disturbed || self.step.inputs.corrects(self.load.as_ref(), &filled(table, columns)) {
+                        true => Ties::Incoming,
+                        false if self.step.inputs.volatile => Ties::Stored,
+                        false => Ties::Refused,
+                    };
                 let (rows_read, rows_written) = merge::apply(tables, table, &rows, merge, ties).await?;
                 Put { rows_read, rows_written, files: None }
             }

@@ -15,7 +15,7 @@ use super::destination::Destination;
 use super::history::{self, Mode};
 use super::load::Job;
 use super::skipping::{Arguments, Inputs, Occasion, OwnTables};
-use super::steps::{BoundStep, Steps, named_relations, readers, within_step};
+use super::steps::{BoundStep, Steps, fed_by, named_relations, readers, within_step};
 use super::{graph, lineage};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
@@ -40,6 +40,7 @@ pub struct Refresh<'a> {
     writes: BTreeMap<usize, Id>,
     lineage: BTreeMap<usize, Vec<Edge>>,
     loads: BTreeMap<String, Load>,
+    /// By table: its id, or its place in another database.
     taken: BTreeMap<String, Arc<Taken>>,
     /// The destinations in other databases so far, by a digest of where they are.
     elsewhere: BTreeMap<String, Method>,
@@ -76,9 +77,7 @@ impl<'a> Refresh<'a> {
         occasion: Occasion,
     ) -> Self {
         let (steps, own, reads, writes, lineage, loads, elsewhere, running, in_flight, outcome) = Default::default();
-        let is_kept =
-            |step: &String| occasion != Occasion::Reset && definition.iter().any(|other| other.name.text == *step);
-        let taken = before.taken.clone().into_iter().filter(|(step, _)| is_kept(step)).collect();
+        let taken = BTreeMap::new();
         let (only_foresees, finished) = (false, 0);
         Self {
             tables,
@@ -161,14 +160,35 @@ impl<'a> Refresh<'a> {
             .any(|step| is_named(&step.name) || local_table(step).is_some_and(|written| is_named(&written.table.name)))
     }
 
+    fn taken_before(&self, table: &str) -> Option<&Arc<Taken>> {
+        self.before.taken.get(table).filter(|_| self.occasion != Occasion::Reset)
+    }
+
+    /// The files that the tables which the step feeds have had. So steps can be renamed and cut up, and load none again.
+    fn taken_for(&self, index: usize) -> Arc<Taken> {
+        if self.before.taken.is_empty() {
+            return Arc::default();
+        }
+        let table = |written: &sql::Destination| match &written.connection {
+            Some(connection) => Some(Elsewhere::find(self.tables.catalog(), written, connection).ok()?.place),
+            None => Some(Destination::find(&self.tables, written, &self.before.name).ok()?.existing?.id.to_string()),
+        };
+        let tables = fed_by(&self.definition[index..]).into_iter().filter_map(|step| table(step.destination.as_ref()?));
+        let both = |mut all: Arc<Taken>, more: Arc<Taken>| {
+            let Taken { files, columns } = Arc::make_mut(&mut all);
+            files.extend(more.files.clone());
+            columns.extend(more.columns.clone());
+            all
+        };
+        tables.unique().filter_map(|table| self.taken_before(&table).cloned()).reduce(both).unwrap_or_default()
+    }
+
     async fn step(&mut self, index: usize) -> Result<()> {
         let (step, later) = (&self.definition[index], &self.definition[index + 1..]);
         let named = |error: Error| within_step(error, &step.name.text, &[]);
-        // Not `self.taken`, which has the files of this refresh.
-        let taken = self.before.taken.get(&step.name.text).filter(|_| self.occasion != Occasion::Reset);
+        let taken = self.taken_for(index);
         let inputs = |reads: &_, steps: &[&_]| Inputs::new(step, self.arguments, reads, steps, &self.own);
-        let (bound, reads) =
-            self.steps.bind(&self.tables, step, later, taken.cloned().unwrap_or_default(), inputs).map_err(named)?;
+        let (bound, reads) = self.steps.bind(&self.tables, step, later, taken, inputs).map_err(named)?;
         self.reads.extend(reads.relations);
         let Some(written) = &step.destination else { return self.put(index, bound) };
 
@@ -192,6 +212,7 @@ impl<'a> Refresh<'a> {
             needs: self.steps.needs(&bound),
             step: bound,
             is_read_later: readers(step, later) > 0,
+            is_disturbed: false,
             load,
             rejected: Vec::new(),
             lineage: Vec::new(),
@@ -240,7 +261,7 @@ impl<'a> Refresh<'a> {
         self.lineage.insert(index, job.lineage);
         self.outcome.rejected.extend(job.rejected);
         mode.into_iter().for_each(|mode| self.steps.note_ran(&job.needs, mode));
-        self.note_finished(index, job.step, job.load)
+        self.note_finished(index, table.to_string(), job.step, job.load)
     }
 
     async fn deliver(
@@ -270,17 +291,21 @@ impl<'a> Refresh<'a> {
             }
             self.steps.note_ran(&needs, Mode::Full);
         }
+        let place = table.place.clone();
         let empties = self.occasion == Occasion::Reset && earlier.is_none();
         self.outcome.deliveries.extend(table.delivery(&self.before.name, &step, self.occasion, empties));
         step.report.duration_us = history::micros(started);
-        self.note_finished(index, step, load)
+        self.note_finished(index, place, step, load)
     }
 
-    fn note_finished(&mut self, index: usize, step: BoundStep, load: Option<Load>) -> Result<()> {
+    fn note_finished(&mut self, index: usize, table: String, step: BoundStep, load: Option<Load>) -> Result<()> {
         let report = &step.report;
         self.loads.extend(load.map(|load| (report.step.clone(), load)));
-        for (reader, arrivals) in step.inputs.arrivals.iter().filter(|_| !history::is_skipped(report)) {
-            let taken = Arc::make_mut(self.taken.entry(reader.clone()).or_default());
+        if let Some(taken) = self.taken_before(&table).cloned() {
+            self.taken.entry(table.clone()).or_insert(taken);
+        }
+        for (_, arrivals) in step.inputs.arrivals.iter().filter(|_| !history::is_skipped(report)) {
+            let taken = Arc::make_mut(self.taken.entry(table.clone()).or_default());
             taken.files.extend(arrivals.files.clone());
             taken.columns.insert(arrivals.reader.clone(), arrivals.columns.clone());
         }

@@ -152,7 +152,7 @@ impl Inputs {
             _ if last.arguments != self.arguments => Run("its parameters changed"),
             Occasion::Full if replaces => Run("FULL was asked for"),
             Occasion::Full if !has_changed => Skip("FULL does not append again"),
-            _ if replaces && !is_as_left => Run("its table or the time zone changed"),
+            _ if replaces && !is_as_left => Run("its table, its owner or the time zone changed"),
             _ if self.volatile => Run("it has a volatile function"),
             _ if !has_changed => Skip("nothing has changed"),
             _ if method == Method::Append || !is_as_left => Run("its inputs changed"),

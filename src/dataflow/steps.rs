@@ -244,6 +244,17 @@ pub fn readers(step: &Step, steps: &[Step]) -> usize {
     steps.iter().map(|other| mentions(other, step)).sum()
 }
 
+/// The first of `steps`, and those that read it, directly or not.
+pub fn fed_by(steps: &[Step]) -> Vec<&Step> {
+    let mut fed: Vec<&Step> = Vec::new();
+    for step in steps {
+        if fed.is_empty() || fed.iter().any(|earlier| mentions(step, earlier) > 0) {
+            fed.push(step);
+        }
+    }
+    fed
+}
+
 fn mentions(reader: &Step, step: &Step) -> usize {
     let is_step = |name: &TableName| name.schema.is_none() && name.name.find([step.name.text.as_str()]) != Found::None;
     named_relations(reader).into_iter().filter(is_step).count()

@@ -44,7 +44,7 @@ impl Call {
 impl Grouping {
     pub fn of(node: &Aggregate) -> Result<Self> {
         let keys = node.group_expr.iter().map(|key| key.try_as_col().cloned()).collect::<Option<_>>();
-        let keys = keys.ok_or_else(|| obstacle("it has grouping sets"))?;
+        let keys = keys.ok_or_else(|| obstacle("it has grouping sets or a correlated subquery"))?;
         let (mut calls, mut counts) = (Vec::new(), Vec::new());
         for expr in &node.aggr_expr {
             let (expr, data_type) = (expr.clone().unalias(), expr.get_type(node.input.schema())?);

@@ -115,7 +115,7 @@ impl Walk<'_> {
             LogicalPlan::Aggregate(aggregate) => {
                 Ok(Part::Groups(Grouping::of(aggregate)?, Box::new(below()?.remove(0))))
             }
-            LogicalPlan::Distinct(_) => has("DISTINCT, or UNION without ALL"),
+            LogicalPlan::Distinct(_) => has("DISTINCT, UNION without ALL, or a lateral join"),
             LogicalPlan::Window(_) => has("a window function, or an operator that numbers rows"),
             LogicalPlan::RecursiveQuery(_) => has("a recursive query"),
             _ => has("an input or an operator whose changes cannot be followed"),

@@ -85,6 +85,7 @@ pub async fn apply(
     let filled = columns::matching(&rows, table)?;
     let roles = roles(table, merge, &filled)?;
     let incoming = tables.binder().stored_as(&rows, table, &filled)?;
+    let incoming = tables.binder().with_plain_keys(incoming, &roles.keys)?;
     let marks = MarksTable::find(tables, table, &roles).await?;
 
     let sorted = sorted(table, &incoming, marks.table.as_ref(), &roles)?;
@@ -105,6 +106,16 @@ pub async fn apply(
 fn roles(table: &Target, merge: &MergeOn, filled: &[usize]) -> Result<Roles> {
     let places = |names: &[_]| names.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>();
     let (keys, sequence) = (places(&merge.keys)?, places(&merge.sequence)?);
+    let is_made_here = table.relation.as_table().is_some_and(|table| table.origin.is_some());
+    let is_unfilled = |name: &str| {
+        table.column_names().position(|column| column == name).is_some_and(|place| !filled.contains(&place))
+    };
+    if is_made_here && PERIOD.into_iter().all(is_unfilled) {
+        let message = format!("table \"{}\" holds history, and the step keeps none", table.relation.qualified());
+        return Err(Error::new(SqlState::INVALID_OBJECT_DEFINITION, message)
+            .detail("The merge would overwrite each key's earlier versions.")
+            .hint("Add KEEP HISTORY, or merge into another table."));
+    }
     let (own, period) = match filled {
         [own @ .., from, to] if merge.keeps_history => (own, Some((*from, *to))),
         own => (own, None),

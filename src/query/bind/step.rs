@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use lakewire_catalog::Taken;
 use sqlparser::ast;
 
@@ -61,6 +62,16 @@ impl Binder<'_> {
             kept.push(self.check_on(&expectation.condition.tree, &relation)?.is_not_false());
         }
         Ok(Query { plan: plan::filter(relation.plan, kept)?, schema: rows.schema.clone() })
+    }
+
+    /// The rows with one form for each value of the `keys`: `0` for `-0`, and `1 day` for `24 hours`.
+    pub fn with_plain_keys(&self, rows: LogicalPlan, keys: &[usize]) -> Result<LogicalPlan> {
+        let mut columns: Vec<Expr> = plan::columns(&rows).collect();
+        for &key in keys.iter().filter(|&&key| *rows.schema().field(key).data_type() != crate::types::JSONB) {
+            let id = Column::from(rows.schema().qualified_field(key));
+            columns[key] = plan::named(self.key(columns[key].clone(), &rows)?, &id);
+        }
+        plan::project(rows, columns)
     }
 
     /// A condition on one row, ready for batches of `schema`.

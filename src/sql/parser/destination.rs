@@ -1,10 +1,13 @@
 //! What follows a step's `INTO`: the table, its constraints, and how it is written.
 
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{Expr, Value, visit_expressions};
 use sqlparser::tokenizer::Token;
 
 use super::Parser;
 use super::dataflow::check_distinct;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sql::{Constraint, Destination, Expectation, MergeOn, Method, Rule, TableName};
 
 impl Parser<'_> {
@@ -67,9 +70,21 @@ impl Parser<'_> {
                     let name = name.map_or_else(numbered, |name| name.text);
                     expectations.push(Expectation { name, condition, drops: action == "DROP" });
                 }
+                Constraint { rule: Rule::Check(condition), .. } if has_parameter(&condition.tree) => {
+                    return Err(Error::unsupported("a parameter in a CHECK that becomes the table's own")
+                        .hint("Give the check ON MISMATCH DROP or WARN."));
+                }
                 constraint => constraints.push(constraint),
             }
         }
         Ok((constraints, expectations))
     }
+}
+
+fn has_parameter(condition: &Expr) -> bool {
+    let found = visit_expressions(condition, |part| match part {
+        Expr::Value(value) if matches!(value.value, Value::Placeholder(_)) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
 }
