@@ -1,0 +1,1 @@
+"""Crashes, failing storage, overload and bad input, for servers that the tests start."""
