@@ -1,10 +1,15 @@
 """Real logins as roles other than admin: passwords, their pace, and what one session may know of another."""
 
+import base64
+import http.client
+import json
+import re
 import subprocess
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -65,6 +70,36 @@ def test_failed_logins_are_slowed_even_in_parallel(server, new_user):
         list(pool.map(lambda guess: refusal(server, user, guess), "abcd"))
     assert time.monotonic() - started >= 0.1 + 0.2 + 0.4 + 0.8
     log_in(server, user).close()
+
+
+def over_http(server: Server, user: str, password: str, sql: str) -> tuple[int, str]:
+    [port] = set(re.findall(r"http://127\.0\.0\.1:(\d+)", server.log.read_text()))
+    login = base64.b64encode(f"{user}:{password}".encode()).decode()
+    headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
+    with closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=30)) as client:
+        client.request("POST", "/api/sql", json.dumps({"sql": sql}), headers)
+        response = client.getresponse()
+        return response.status, response.read().decode()
+
+
+def test_the_console_shares_the_pace_the_rights_and_the_log(server, db, new_user, table):
+    user = new_user()
+    db.execute(f"CREATE TABLE {table} (n int)")
+    for guess in "abc":
+        refusal(server, user, guess)
+    started = time.monotonic()
+    assert over_http(server, user, "d", "SELECT 1")[0] == 401
+    assert time.monotonic() - started >= 0.8
+    assert "permission denied" in over_http(server, user, PASSWORD, f"TABLE {table}")[1]
+    logged = db.execute("SELECT sql, sqlstate FROM sys.queries WHERE role = %s", [user]).fetchall()
+    assert logged == [(f"TABLE {table}", "42501")]
+
+
+def test_addresses_are_logged_without_their_secrets(server, new_user):
+    with log_in(server, new_user()) as own:
+        own.execute("SELECT 'https://host/a.csv?sig=hunter2', 'postgresql://etl:hunter2@host/db'")
+        logged = own.execute("SELECT sql FROM sys.queries").fetchall()
+    assert logged == [("SELECT 'https://host/a.csv?...', 'postgresql://...@host/db'",)]
 
 
 def test_no_setting_makes_a_role_admin(server, new_user):
