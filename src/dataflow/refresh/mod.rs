@@ -1,29 +1,27 @@
 //! One pass over a dataflow: binds its steps in order, loads their tables, and saves what it did.
-//!
-//! Each table is loaded by a task of its own. A step waits only for the tasks whose tables it may read.
+
+mod memory;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use itertools::Itertools;
 use lakewire_catalog::{Dataflow, Edge, Id, Load, Node, RejectedRow, StepRun, Taken};
 use tokio::task::JoinSet;
 
+use self::tasks::Done;
 use super::delivery::{Delivery, Elsewhere};
 use super::destination::Destination;
 use super::history::{self, Mode};
+use super::lineage;
 use super::load::Job;
 use super::skipping::{Arguments, Inputs, Occasion, OwnTables};
-use super::steps::{BoundStep, Steps, fed_by, named_relations, readers, within_step};
-use super::{graph, lineage};
+use super::steps::{BoundStep, Steps, readers, within_step};
 use crate::error::{Error, Result, SqlState};
-use crate::lake::Transaction;
-use crate::query::{Feed, as_refresh};
-use crate::sql::{self, Method, Name, Rule, Step};
+use crate::query::Feed;
+use crate::sql::{self, Method, Name, Step};
 use crate::tables::Tables;
-
-const TABLES_AT_ONCE: usize = 4;
 
 pub struct Refresh<'a> {
     tables: Tables<'a>,
@@ -58,14 +56,6 @@ pub struct Outcome {
     pub deliveries: Vec<Delivery>,
     /// A digest for each step whose sources others have changed.
     pub updates: Vec<String>,
-}
-
-struct Done {
-    index: usize,
-    job: Job,
-    start: Transaction,
-    branch: Transaction,
-    loaded: Result<(Id, Option<Mode>)>,
 }
 
 impl<'a> Refresh<'a> {
@@ -129,60 +119,6 @@ impl<'a> Refresh<'a> {
         Outcome { steps, ..self.outcome }
     }
 
-    /// It goes by names, since the step cannot be bound before the tables that it reads are written.
-    fn must_wait(&self, index: usize) -> bool {
-        if self.in_flight.is_empty() || self.in_flight.len() >= TABLES_AT_ONCE {
-            return !self.in_flight.is_empty();
-        }
-        let step = &self.definition[index];
-        // A foreign key names another table, and a key's name is unique among all.
-        let concerns_others = |constraint: &sql::Constraint| match constraint.rule {
-            Rule::Check(_) => false,
-            Rule::ForeignKey { .. } => true,
-            _ => constraint.name.is_some(),
-        };
-        let mut names = named_relations(step);
-        for name in &names {
-            if self.tables.find(name).ok().flatten().is_some_and(|relation| relation.as_view().is_some()) {
-                return true;
-            }
-        }
-        if let Some(written) = local_table(step) {
-            names.push(written.table.clone());
-            if written.constraints.iter().any(concerns_others) {
-                return true;
-            }
-        }
-        let is_named =
-            |other: &Name| names.iter().any(|name| name.name.text.to_lowercase() == other.text.to_lowercase());
-        let mut earlier = self.in_flight.iter().map(|&index| &self.definition[index]);
-        earlier
-            .any(|step| is_named(&step.name) || local_table(step).is_some_and(|written| is_named(&written.table.name)))
-    }
-
-    fn taken_before(&self, table: &str) -> Option<&Arc<Taken>> {
-        self.before.taken.get(table).filter(|_| self.occasion != Occasion::Reset)
-    }
-
-    /// The files that the tables which the step feeds have had. So steps can be renamed and cut up, and load none again.
-    fn taken_for(&self, index: usize) -> Arc<Taken> {
-        if self.before.taken.is_empty() {
-            return Arc::default();
-        }
-        let table = |written: &sql::Destination| match &written.connection {
-            Some(connection) => Some(Elsewhere::find(self.tables.catalog(), written, connection).ok()?.place),
-            None => Some(Destination::find(&self.tables, written, &self.before.name).ok()?.existing?.id.to_string()),
-        };
-        let tables = fed_by(&self.definition[index..]).into_iter().filter_map(|step| table(step.destination.as_ref()?));
-        let both = |mut all: Arc<Taken>, more: Arc<Taken>| {
-            let Taken { files, columns } = Arc::make_mut(&mut all);
-            files.extend(more.files.clone());
-            columns.extend(more.columns.clone());
-            all
-        };
-        tables.unique().filter_map(|table| self.taken_before(&table).cloned()).reduce(both).unwrap_or_default()
-    }
-
     async fn step(&mut self, index: usize) -> Result<()> {
         let (step, later) = (&self.definition[index], &self.definition[index + 1..]);
         let named = |error: Error| within_step(error, &step.name.text, &[]);
@@ -225,31 +161,8 @@ impl<'a> Refresh<'a> {
             self.own.foreseen.extend(mode.map(|mode| (table, mode == Mode::Full && written.method == Method::Replace)));
             return self.note_loaded(index, job, table, mode);
         }
-        let (environment, start) = (self.tables.environment.clone(), self.tables.transaction.clone());
-        self.in_flight.insert(index);
-        self.running.spawn(as_refresh(async move {
-            let mut branch = start.clone();
-            let loaded = Box::pin(job.run(&mut Tables { environment: &environment, transaction: &mut branch })).await;
-            Done { index, job, start, branch, loaded }
-        }));
+        self.start(index, job);
         Ok(())
-    }
-
-    async fn take_over_next(&mut self) -> Result<()> {
-        let done = self.running.join_next().await.ok_or_else(|| Error::internal("no step is running"))??;
-        let Done { index, job, start, branch, loaded } = done;
-        self.in_flight.remove(&index);
-        match loaded {
-            Ok((table, mode)) => {
-                self.tables.transaction.absorb(&start, &branch);
-                self.note_loaded(index, job, table, mode)
-            }
-            Err(error) => {
-                self.steps.note_ran(&job.needs, Mode::Full);
-                self.steps.put(index, job.step);
-                Err(error)
-            }
-        }
     }
 
     fn note_loaded(&mut self, index: usize, job: Job, table: Id, mode: Option<Mode>) -> Result<()> {
@@ -261,7 +174,7 @@ impl<'a> Refresh<'a> {
         self.lineage.insert(index, job.lineage);
         self.outcome.rejected.extend(job.rejected);
         mode.into_iter().for_each(|mode| self.steps.note_ran(&job.needs, mode));
-        self.note_finished(index, table.to_string(), job.step, job.load)
+        self.note_finished(index, &table.to_string(), job.step, job.load)
     }
 
     async fn deliver(
@@ -295,20 +208,13 @@ impl<'a> Refresh<'a> {
         let empties = self.occasion == Occasion::Reset && earlier.is_none();
         self.outcome.deliveries.extend(table.delivery(&self.before.name, &step, self.occasion, empties));
         step.report.duration_us = history::micros(started);
-        self.note_finished(index, place, step, load)
+        self.note_finished(index, &place, step, load)
     }
 
-    fn note_finished(&mut self, index: usize, table: String, step: BoundStep, load: Option<Load>) -> Result<()> {
+    fn note_finished(&mut self, index: usize, table: &str, step: BoundStep, load: Option<Load>) -> Result<()> {
         let report = &step.report;
         self.loads.extend(load.map(|load| (report.step.clone(), load)));
-        if let Some(taken) = self.taken_before(&table).cloned() {
-            self.taken.entry(table.clone()).or_insert(taken);
-        }
-        for (_, arrivals) in step.inputs.arrivals.iter().filter(|_| !history::is_skipped(report)) {
-            let taken = Arc::make_mut(self.taken.entry(table.clone()).or_default());
-            taken.files.extend(arrivals.files.clone());
-            taken.columns.insert(arrivals.reader.clone(), arrivals.columns.clone());
-        }
+        self.note_taken(table, &step);
         self.finished += 1;
         if !self.only_foresees {
             let all = self.definition.iter().filter(|step| step.destination.is_some()).count();
@@ -323,37 +229,6 @@ impl<'a> Refresh<'a> {
             step.share(&self.tables)?;
         }
         self.steps.put(index, step);
-        Ok(())
-    }
-
-    /// Stages the dataflow itself, so that its record of the loads commits with them.
-    async fn save(&mut self) -> Result<()> {
-        let writes = self.writes.values().copied().unique().collect_vec();
-        for &table in self.before.writes.iter().filter(|table| !writes.contains(table)) {
-            self.tables.release(table, &self.before.name);
-        }
-        if self.tables.any_temporary(self.reads.iter().chain(&writes)) {
-            return Err(Error::unsupported("a temporary table or view in a dataflow"));
-        }
-        for (&index, &table) in self.writes.iter().filter(|_| self.occasion.is_deploy()) {
-            let checked = self.tables.check_dependents(table, false).await;
-            checked.map_err(|error| within_step(error, &self.definition[index].name.text, &[]))?;
-        }
-        let after = Dataflow {
-            reads: self.reads.iter().copied().collect(),
-            writes,
-            loads: self.loads.clone(),
-            taken: self.taken.clone(),
-            lineage: self.lineage.values().flatten().cloned().collect(),
-            ..self.before.clone()
-        };
-        graph::check_no_cycle(self.tables.catalog(), &after)?;
-        for state in self.before.state_tables().filter(|id| !after.state_tables().contains(id)) {
-            self.tables.transaction.remove(state);
-        }
-        if self.tables.catalog().dataflow(&after.name).is_none_or(|saved| **saved != after) {
-            self.tables.transaction.put(after);
-        }
         Ok(())
     }
 }
