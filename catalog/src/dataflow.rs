@@ -78,7 +78,10 @@ pub enum Seen {
 /// What the `new_files_only` readers have given one table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Taken {
-    pub files: Revisions,
+    /// By step, and then by reader. Each lists its folder at its own moment, so none can speak for another.
+    pub files: BTreeMap<String, BTreeMap<String, Revisions>>,
+    /// Those of readers that are no longer in the dataflow.
+    pub earlier: Revisions,
     /// By reader, the name and Arrow type of each column that it gave last.
     pub columns: BTreeMap<String, Vec<(String, String)>>,
 }

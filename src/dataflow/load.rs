@@ -48,13 +48,6 @@ impl Job {
         let (started, name, bound) = (Instant::now(), self.step.report.step.clone(), self.step.clone());
         let named = |error| within_step(error, &name, &[]);
         let decision = self.decide(tables).await.map_err(named)?;
-        let missed: usize = bound.inputs.arrivals.iter().map(|(_, arrivals)| arrivals.passed_over).sum();
-        if missed > 0 && self.destination(tables).map_err(named)?.existing.is_none() {
-            let table = &self.written.table;
-            tables.notify(format!(
-                "{table} lacks the {missed} files read before it was added; REFRESH ... RESET loads them"
-            ));
-        }
         let (table, mode) = match decision {
             Decision::Skip(reason) => (self.skip(tables, reason).await.map_err(named)?, None),
             Decision::Run(reason) => (self.recompute(tables, Mode::Full, reason).await?, Some(Mode::Full)),

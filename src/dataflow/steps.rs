@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use futures::TryStreamExt;
 use itertools::Itertools;
-use lakewire_catalog::{Node, StepRun, Taken};
+use lakewire_catalog::{Node, StepRun};
 use sqlparser::ast;
 
 use super::history::{self, Mode};
@@ -17,6 +17,7 @@ use super::skipping::Inputs;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::FileSet;
 use crate::query::{Feed, Input, Query, Reads, Spool, Target, plan, rows_read};
+use crate::source::Had;
 use crate::sql::{Destination, Found, Step, TableName};
 use crate::tables::Tables;
 
@@ -73,7 +74,7 @@ impl Steps {
         tables: &Tables<'_>,
         step: &Step,
         later: &[Step],
-        taken: Arc<Taken>,
+        taken: Arc<Had>,
         inputs: impl FnOnce(&Reads, &[&Inputs]) -> Inputs,
     ) -> Result<(BoundStep, Reads)> {
         let mut binder = tables.binder();

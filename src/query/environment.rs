@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
-use lakewire_catalog::{Catalog, Taken};
+use lakewire_catalog::Catalog;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +18,7 @@ use super::semantics::Typed;
 use super::{Client, Engine, Semantics, SystemFunction};
 use crate::error::{Error, Result, SqlState};
 use crate::lake::Transaction;
-use crate::source::{Arrivals, Call, Guess, Inference, Source};
+use crate::source::{Arrivals, Call, Guess, Had, Inference, Source};
 use crate::sql::TableName;
 
 /// The protocol counts parameters in 16 bits.
@@ -87,7 +87,7 @@ impl Environment {
         Ok(self.heed(source))
     }
 
-    pub(super) fn open_new_files(&self, catalog: &Catalog, call: Call, taken: &Taken) -> Result<(Source, Arrivals)> {
+    pub(super) fn open_new_files(&self, catalog: &Catalog, call: Call, taken: &Had) -> Result<(Source, Arrivals)> {
         let opening = self.engine.sources.open_new_files(&self.engine.lake, catalog, call, self.inference, taken);
         self.wait(opening).map(|(source, arrivals)| (self.heed(source), arrivals))
     }

@@ -24,7 +24,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use itertools::Itertools;
 use lakewire_catalog::{Catalog, Node};
 
-pub use self::arrivals::Arrivals;
+pub use self::arrivals::{Arrivals, Had};
 use self::cells::Settings;
 use self::cells::format::Format;
 pub use self::cells::{Choice, Folder};

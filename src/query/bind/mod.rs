@@ -44,7 +44,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{Column as PlanColumn, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use lakewire_catalog::{Id, Rights, Taken, ViewSource};
+use lakewire_catalog::{Id, Rights, ViewSource};
 use sqlparser::ast;
 
 pub use self::changes::{Edits, RowChanges};
@@ -57,6 +57,7 @@ use super::semantics::{Semantics, Typed};
 use super::{Environment, Query, plan};
 use crate::error::{Error, Result};
 use crate::lake::Transaction;
+use crate::source::Had;
 use crate::types;
 
 pub struct Binder<'a> {
@@ -81,7 +82,7 @@ pub struct Binder<'a> {
     /// The `n` of each column that is a table's `varchar(n)` column, selected as it is.
     max_lengths: HashMap<PlanColumn, u32>,
     /// In a dataflow's step, the files that it has taken.
-    taken: Option<Arc<Taken>>,
+    taken: Option<Arc<Had>>,
     /// In a preview, the schema and name of each table that a step would write, with that step's result.
     stand_ins: Vec<(String, String, Query)>,
     is_stored: bool,

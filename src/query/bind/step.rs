@@ -7,7 +7,6 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use lakewire_catalog::Taken;
 use sqlparser::ast;
 
 use super::Binder;
@@ -15,6 +14,7 @@ use super::query::CommonTable;
 use super::scope::Relation;
 use crate::error::{Error, Result, SqlState};
 use crate::query::{Query, names, plan};
+use crate::source::Had;
 use crate::sql::{self, CreateDataflow, Name};
 
 pub type RowTest = Arc<dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send + Sync>;
@@ -26,7 +26,7 @@ impl Binder<'_> {
     }
 
     /// Its `new_files_only` readers leave out the files that are `taken`.
-    pub fn bind_step(&mut self, query: &ast::Query, taken: Arc<Taken>) -> Result<Query> {
+    pub fn bind_step(&mut self, query: &ast::Query, taken: Arc<Had>) -> Result<Query> {
         self.taken = Some(taken);
         self.bind(query)
     }
