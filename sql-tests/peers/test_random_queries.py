@@ -43,6 +43,9 @@ def test_agrees_with_postgres(
         if number % QUERIES_PER_DATA_SET == 0:
             load([db, postgres], f"{table}_{number}", random)
         query, ordered = Queries(random).statement()
+        if number % 2:
+            # The answer that is judged then comes from the result cache.
+            ask(db, str(query))
         verdict = judge(*replies(str(query)), ordered)
         verdicts[verdict] += 1
         if verdict in DIFFERENCES:
