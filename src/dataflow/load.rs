@@ -7,7 +7,7 @@ use lakewire_catalog::{Id, Load, Node, Progress, RejectedRow};
 use super::checks::Checks;
 use super::destination::Destination;
 use super::history::{self, Mode};
-use super::incremental::{Outline, Pass, obstacle, reason_for_full};
+use super::incremental::{Outline, Pass, Removed, obstacle, reason_for_full};
 use super::merge::{self, Ties};
 use super::skipping::{Decision, Occasion, digest};
 use super::steps::{BoundStep, Needs, within_step};
@@ -222,11 +222,16 @@ impl Job {
         let mut pass = Pass::new(tables, &outline, last.as_ref());
         let (changes, progress) = pass.advance().await?;
         let columns = columns::matching(&self.step.result, &table)?;
-        // A merge never takes a row out because its source did.
-        if let Some(plan) = changes.removed.filter(|_| self.written.method == Method::Replace) {
-            let removed =
-                pass.tables.binder().without_dropped(&Query { plan, schema: schema.clone() }, &self.written)?;
-            pass.remove(&table, &removed, &columns).await?;
+        match changes.removed {
+            // A merge never takes a row out because its source did.
+            _ if self.written.method == Method::Merge => {}
+            Removed::None => {}
+            Removed::Rows(plan) => {
+                let rows = Query { plan, schema: schema.clone() };
+                let rows = pass.tables.binder().without_dropped(&rows, &self.written)?;
+                pass.remove(&table, &rows, &columns).await?;
+            }
+            Removed::All => pass.tables.empty(&table, "DELETE").await?,
         }
         let put = match changes.added {
             Some(plan) => {

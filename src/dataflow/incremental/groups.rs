@@ -10,6 +10,7 @@ use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, cast, lit, when};
 
+use super::held::Held;
 use super::operators::Versions;
 use super::{Pass, obstacle};
 use crate::dataflow::{plans, state};
@@ -85,9 +86,10 @@ impl Grouping {
         plans::select(groups, columns.map(|(place, column)| if negates(place) { -column } else { column }))
     }
 
-    /// One row for each group that has rows left in its `parts`.
-    fn combined(&self, parts: LogicalPlan) -> Result<LogicalPlan> {
-        let ids = plans::ids(&parts);
+    /// The `groups` with their changes, less those that have no rows left.
+    fn combined(&self, groups: LogicalPlan, changes: &Held) -> Result<LogicalPlan> {
+        let ids = plans::fresh_columns(self.keys.len() + self.calls.len());
+        let parts = plans::union([groups, changes.plan()?], &ids)?.ok_or_else(|| Error::internal("no groups"))?;
         let (keys, values) = ids.split_at(self.keys.len());
         let combine = |(call, value): (&Call, &Column)| call.combine.call(vec![Expr::Column(value.clone())]);
         let mut groups = grouped(parts, keys, self.calls.iter().zip(values).map(combine).collect())?;
@@ -149,22 +151,29 @@ impl Pass<'_, '_> {
             return Ok(Versions::unchanged(grouping.shown(old)?));
         };
 
+        // Finding most of the groups costs more than taking them all.
+        if !computes_again && table.snapshot.row_count().is_some_and(|groups| changes.count() * 2 > groups) {
+            let new = self.hold(&grouping.combined(old.clone(), &changes)?).await?.plan()?;
+            self.tables.empty(&table, "DELETE").await?;
+            self.tables.append(&table, &new).await?;
+            let (added, removed) = (Some(new.clone()), Some(old.clone()));
+            return Versions { old, new, added, removed, is_renewed: true }.map(|rows| grouping.shown(rows));
+        }
+
         let stored = plans::with_row_ids(&table)?;
         let keys = plans::ids(&stored)[..grouping.keys.len()].to_vec();
         let before = self.hold(&changes.matches_in(stored, &keys)?).await?;
         let after = if computes_again {
             grouping.groups_of(changes.matches_in(input.new, &grouping.keys)?)?
         } else {
-            let parts =
-                plans::union([plans::pick(before.plan()?, 0..width)?, changes.plan()?], &plans::fresh_columns(width))?;
-            grouping.combined(parts.ok_or_else(|| Error::internal("a group has no part"))?)?
+            grouping.combined(before.plan()?, &changes)?
         };
         let after = self.hold(&after).await?;
 
         let table = state::delete(self.tables, &table, before.row_ids()).await?;
         self.tables.append(&table, &after.plan()?).await?;
         let new = state::rows(&self.tables.target(table.relation.id).await?)?;
-        Versions { old, new, added: after.unless_empty()?, removed: before.unless_empty()? }
+        Versions { old, new, added: after.unless_empty()?, removed: before.unless_empty()?, is_renewed: false }
             .map(|rows| grouping.shown(rows))
     }
 }

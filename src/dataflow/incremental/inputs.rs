@@ -137,7 +137,13 @@ impl Pass<'_, '_> {
         }
         self.check_share(place, came.max(went), before.max((before + came).saturating_sub(went)))?;
         self.rows_read += (came + went) as i64;
-        Ok(Versions { old: rows(&changes.before)?, new: self.outline.inputs[place].1.clone(), added, removed })
+        Ok(Versions {
+            old: rows(&changes.before)?,
+            new: self.outline.inputs[place].1.clone(),
+            added,
+            removed,
+            is_renewed: false,
+        })
     }
 
     async fn folder_versions(&mut self, node: &LogicalPlan, parts: &Parts, changes: FolderChanges) -> Result<Versions> {
@@ -148,7 +154,7 @@ impl Pass<'_, '_> {
             let (added, spool) = arrived.shared(&self.tables.environment.engine)?;
             self.rows_read += spool.fill().await?.map_or(0, |plan| rows_read(&plan)) as i64;
             let old = (parts.rows)(&changes.kept)?;
-            return Ok(Versions { old, new: node.clone(), added: Some(added.plan), removed: None });
+            return Ok(Versions { old, new: node.clone(), added: Some(added.plan), removed: None, is_renewed: false });
         };
         let mut copy = self.tables.target(id).await?;
         let (old, mut added, mut removed) = (state::rows(&copy)?, None, None);
@@ -166,7 +172,7 @@ impl Pass<'_, '_> {
             added = Some(Query::stored(loaded.files, &(0..copy.columns().len()).collect_vec())?.plan);
             self.rows_read += loaded.rows_written as i64;
         }
-        Ok(Versions { old, new: state::rows(&self.tables.target(id).await?)?, added, removed })
+        Ok(Versions { old, new: state::rows(&self.tables.target(id).await?)?, added, removed, is_renewed: false })
     }
 
     fn check_share(&self, place: usize, changed: u64, all: u64) -> Result<()> {

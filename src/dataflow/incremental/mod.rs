@@ -35,10 +35,17 @@ pub struct Pass<'a, 'b> {
     pub rows_read: i64,
 }
 
-/// What came to a result and went from it. No row is in both.
+/// What came to a result and went from it.
 pub struct Changes {
     pub added: Option<LogicalPlan>,
-    pub removed: Option<LogicalPlan>,
+    pub removed: Removed,
+}
+
+pub enum Removed {
+    None,
+    /// None of them is among the added ones.
+    Rows(LogicalPlan),
+    All,
 }
 
 /// `reason` is for the history.
@@ -110,14 +117,16 @@ impl<'a, 'b> Pass<'a, 'b> {
             inputs.push(versions);
             seen.push(input);
         }
-        let Versions { added, removed, .. } = self.versions(&self.outline.root, &inputs).await?;
-        let changes = match (added, removed) {
-            (Some(added), Some(removed)) => {
+        let Versions { added, removed, is_renewed, .. } = self.versions(&self.outline.root, &inputs).await?;
+        let (added, removed) = match (added, removed) {
+            (Some(added), Some(removed)) if !is_renewed => {
                 let (added, removed) = self.net(&added, &removed).await?;
-                Changes { added: added.unless_empty()?, removed: removed.unless_empty()? }
+                (added.unless_empty()?, removed.unless_empty()?)
             }
-            (added, removed) => Changes { added, removed },
+            both => both,
         };
+        let removed = if is_renewed { Removed::All } else { removed.map_or(Removed::None, Removed::Rows) };
+        let changes = Changes { added, removed };
         Ok((changes, Progress { shape: self.outline.shape.clone(), inputs: seen, groups: self.groups.clone() }))
     }
 

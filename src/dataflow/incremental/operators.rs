@@ -17,16 +17,18 @@ pub struct Versions {
     pub new: LogicalPlan,
     pub added: Option<LogicalPlan>,
     pub removed: Option<LogicalPlan>,
+    /// Whether all the old rows are removed, and all the new ones added.
+    pub is_renewed: bool,
 }
 
 impl Versions {
     pub fn unchanged(rows: LogicalPlan) -> Self {
-        Self { old: rows.clone(), new: rows, added: None, removed: None }
+        Self { old: rows.clone(), new: rows, added: None, removed: None, is_renewed: false }
     }
 
     pub fn map(self, change: impl Fn(LogicalPlan) -> Result<LogicalPlan>) -> Result<Self> {
         let (added, removed) = (self.added.map(&change).transpose()?, self.removed.map(&change).transpose()?);
-        Ok(Self { old: change(self.old)?, new: change(self.new)?, added, removed })
+        Ok(Self { old: change(self.old)?, new: change(self.new)?, added, removed, ..self })
     }
 
     pub fn renamed(self, like: &LogicalPlan) -> Result<Self> {
@@ -52,6 +54,7 @@ pub fn union(node: &LogicalPlan, branches: &[Versions]) -> Result<Versions> {
         new: whole(|branch| Some(&branch.new))?,
         added: all(|branch| branch.added.as_ref())?,
         removed: all(|branch| branch.removed.as_ref())?,
+        is_renewed: false,
     })
 }
 
@@ -111,6 +114,6 @@ impl Pass<'_, '_> {
         let (old, new) = (by.join(&driver.old, &other.old)?, by.join(&driver.new, &other.new)?);
         let all =
             |terms: Vec<Result<_>>| plans::union(terms.into_iter().collect::<Result<Vec<_>>>()?, &plans::ids(&new));
-        Ok(Versions { added: all(added)?, removed: all(removed)?, old, new })
+        Ok(Versions { added: all(added)?, removed: all(removed)?, old, new, is_renewed: false })
     }
 }
