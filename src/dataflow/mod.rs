@@ -35,7 +35,7 @@ use self::notify::Notifier;
 use self::refresh::{Outcome, Refresh};
 use self::skipping::{Arguments, Occasion};
 use crate::error::{Error, Result, SqlState};
-use crate::lake::Transaction;
+use crate::lake::{TEMP_SCHEMA, Transaction};
 use crate::query::{Binder, Environment, Parameters, Semantics, as_refresh, names};
 use crate::sql::{self, CreateDataflow, Existing, Name, ObjectKind};
 use crate::tables::{Tables, relation_exists};
@@ -160,6 +160,12 @@ fn requests<'a>(tables: &Tables<'_>, refresh: &'a sql::Refresh) -> Result<Vec<Re
         if !arguments.is_empty() || occasion == Occasion::Reset {
             rights.require_owner(&*dataflow)?;
         }
+        if !rights.owns(&*dataflow) && catalog.relations_in(TEMP_SCHEMA).next().is_some() {
+            let message = format!("only its owner may refresh \"{}\" while having temporary tables", dataflow.name);
+            return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
+                .detail("They could stand in for the tables that it names.")
+                .hint("Run DISCARD TEMP, or use another session."));
+        }
         Ok(Request { definition: sql::parse_dataflow(&dataflow)?, dataflow, arguments, occasion })
     };
     refreshed(catalog, search_path, refresh)?.into_iter().enumerate().map(request).collect()
@@ -175,16 +181,15 @@ impl Request<'_> {
 
     fn environment(&self, tables: &Tables<'_>) -> Result<Environment> {
         let transaction = self.as_owner(tables);
-        let values =
-            Binder::new(tables.environment, &transaction).parameter_values(&self.definition, self.arguments)?;
         let user = tables.catalog().role_name(transaction.role());
-        Ok(Environment {
+        let own = Environment {
             semantics: Arc::new(Semantics { user, ..Semantics::clone(&tables.environment.semantics) }),
             search_path: self.dataflow.search_path.as_slice().into(),
-            parameters: Arc::new(Parameters::Named(values)),
             cancel: tables.environment.cancel.child_token(),
             ..tables.environment.clone()
-        })
+        };
+        let values = Binder::new(&own, &transaction).parameter_values(&self.definition, self.arguments)?;
+        Ok(Environment { parameters: Arc::new(Parameters::Named(values)), ..own })
     }
 
     /// A pass that the history knows of, within the dataflow's time.

@@ -113,11 +113,15 @@ impl Tables<'_> {
         Ok(())
     }
 
-    /// Drops what `MERGE ON` remembers of the table's deleted and unchanged rows.
     pub fn drop_marks(&mut self, table: Id) {
+        self.marks(table).into_iter().for_each(|id| self.transaction.remove(id));
+    }
+
+    /// Where `MERGE ON` remembers the table's deleted and unchanged rows.
+    pub(super) fn marks(&self, table: Id) -> Vec<Id> {
         let prefix = marks_prefix(table);
         let marks = self.catalog().relations_in(STATE_SCHEMA).filter(|state| state.name.starts_with(&prefix));
-        marks.map(|state| state.id).collect::<Vec<_>>().into_iter().for_each(|id| self.transaction.remove(id));
+        marks.map(|state| state.id).collect()
     }
 
     fn cascade_to(&self, cascade: bool, dependent: &str, dropped: &str) -> Result<()> {

@@ -131,7 +131,7 @@ impl Tables<'_> {
                 }
                 match self.catalog().dataflow(&relation.qualified()).filter(|dataflow| dataflow.materialized_view) {
                     Some(dataflow) => self.owned_parts(dataflow)?,
-                    None => vec![self.owned(relation.id, &*relation)?],
+                    None => [vec![self.owned(relation.id, &*relation)?], self.marks(relation.id)].concat(),
                 }
             }
         };
@@ -146,6 +146,7 @@ impl Tables<'_> {
             let maker = table.as_table().and_then(|table| table.origin.as_ref()?.dataflow.as_ref());
             if maker == Some(&dataflow.name) {
                 ids.push(self.owned(table.id, &**table)?);
+                ids.extend(self.marks(table.id));
             }
         }
         ids.extend(dataflow.state_tables());
