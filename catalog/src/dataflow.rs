@@ -47,6 +47,8 @@ pub struct Load {
     pub sources: String,
     /// Like `sources`, without the dataflow's own tables.
     pub outside: String,
+    /// A digest of the conditions and keys by which rows were let into the table.
+    pub filters: String,
     /// The table's columns that the step filled.
     pub columns: Vec<String>,
     /// A digest of the table as the step left it, unless the step only appends.

@@ -57,8 +57,8 @@ pub struct Inputs {
     /// Like `sources`, without the dataflow's own tables.
     outside: String,
     pub volatile: bool,
-    /// A digest of its filters and whether they are volatile, until they count.
-    filters: Option<(String, bool)>,
+    /// A digest of its filters and whether they are volatile.
+    filters: (String, bool),
     pub folder: bool,
     /// What its `new_files_only` readers found, by the step that has each.
     pub arrivals: Vec<(String, Arrivals)>,
@@ -102,7 +102,7 @@ impl Inputs {
             sources: digest((sources, inherited(|inputs| &inputs.sources))),
             outside: digest((outside, inherited(|inputs| &inputs.outside))),
             arrivals: arrivals.unique_by(|(step, arrivals)| (step.clone(), arrivals.reader.clone())).collect(),
-            filters: None,
+            filters: Default::default(),
             volatile: reads.volatile || upstream.iter().any(|inputs| inputs.volatile),
             folder: reads.folder || steps.iter().any(|inputs| inputs.folder),
         }
@@ -113,19 +113,15 @@ impl Inputs {
         let Some(written) = &step.destination else { return self };
         let conditions = written.filters().map(|condition| condition.tree.to_string()).collect_vec();
         let merge = written.merge.as_ref().map(|merge| (&merge.keys, &merge.sequence, merge.keeps_history));
-        self.filters = Some((digest((conditions, merge)), are_volatile));
-        if written.method != Method::Append {
-            self.note_filters();
-        }
+        self.filters = (digest((conditions, merge)), are_volatile);
+        self.volatile |= are_volatile && written.method != Method::Append;
         self
     }
 
     /// For the steps that read this one, which do not see the rows that it drops.
     pub fn note_filters(&mut self) {
-        if let Some((filters, are_volatile)) = self.filters.take() {
-            self.definition = digest((&self.definition, filters));
-            self.volatile |= are_volatile;
-        }
+        self.definition = digest((&self.definition, &self.filters.0));
+        self.volatile |= self.filters.1;
     }
 
     fn has_new_files(&self) -> bool {
@@ -147,6 +143,7 @@ impl Inputs {
         match occasion {
             _ if takes_files => TakeNewFiles,
             _ if last.definition != self.definition => Run("its definition changed"),
+            _ if method != Method::Append && last.filters != self.filters.0 => Run("its definition changed"),
             // The record stays as it is, so the next refresh still sees any change of inputs.
             Occasion::Deploy if !replaces => Skip("deploying it again appends nothing"),
             _ if last.arguments != self.arguments => Run("its parameters changed"),
@@ -174,7 +171,10 @@ impl Inputs {
     /// Whether the step may give an event that it gave before with other values, and mean them.
     pub fn corrects(&self, last: Option<&Load>, columns: &[String]) -> bool {
         let is_as_before = |last: &Load| {
-            last.definition == self.definition && last.arguments == self.arguments && last.columns == columns
+            last.definition == self.definition
+                && last.filters == self.filters.0
+                && last.arguments == self.arguments
+                && last.columns == columns
         };
         !last.is_some_and(is_as_before) || self.arrivals.iter().any(|(_, arrivals)| arrivals.changed.is_some())
     }
@@ -190,7 +190,17 @@ impl Inputs {
     pub fn record(&self, table: Id, columns: Vec<String>, contents: Option<String>) -> Load {
         let Self { definition, arguments, sources, outside, .. } = self;
         let [definition, arguments, sources, outside] = [definition, arguments, sources, outside].map(String::clone);
-        Load { table, definition, arguments, sources, outside, columns, contents, progress: None }
+        Load {
+            table,
+            filters: self.filters.0.clone(),
+            definition,
+            arguments,
+            sources,
+            outside,
+            columns,
+            contents,
+            progress: None,
+        }
     }
 }
 
