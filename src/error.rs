@@ -251,7 +251,7 @@ impl From<ParquetError> for Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self::from_io(&error)
+        Self::wrapped_in(&error).unwrap_or_else(|| Self::from_io(&error))
     }
 }
 
@@ -280,6 +280,6 @@ impl From<lakewire_catalog::Denied> for Error {
 
 impl From<lakewire_catalog::Error> for Error {
     fn from(error: lakewire_catalog::Error) -> Self {
-        Self::new(SqlState::IO_ERROR, error.to_string())
+        Self::new(if error.is_disk_full() { SqlState::DISK_FULL } else { SqlState::IO_ERROR }, error.to_string())
     }
 }

@@ -37,3 +37,9 @@ pub enum Error {
     #[error("the catalog has format {found}, which needs a newer Lakewire; this one reads up to format {supported}")]
     NewerFormat { found: u32, supported: u32 },
 }
+
+impl Error {
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Sqlite(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull))
+    }
+}

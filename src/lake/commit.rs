@@ -91,9 +91,10 @@ impl Transaction {
         }
         if journaled {
             let (commit, next_id) = (commit.clone(), lake.next_id.load(Ordering::Relaxed));
-            // A record whose sync failed may be on the disk all the same.
+            // A record whose sync failed may be on the disk all the same, unlike one that found no room.
             let begun = lake.with_store(move |store| store.begin_commit(&commit, next_id)).await;
-            begun.map_err(|error| outcome_unknown(&error))?;
+            begun
+                .map_err(|error| if *error.code() == SqlState::DISK_FULL { error } else { outcome_unknown(&error) })?;
         }
         match append_all(&mut writes, &commit).await {
             Ok(snapshots) => self.announce(&state, catalog, &commit, snapshots),

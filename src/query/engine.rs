@@ -65,7 +65,7 @@ impl Engine {
         options.optimizer.enable_distinct_aggregation_soft_limit = false;
         // The pool keeps room for merging. A reserve for each sort would make small ones fail when memory is short.
         options.execution.sort_spill_reservation_bytes = 0;
-        // A shared hash table cannot spill.
+        // A shared hash table spills less well than one for each core.
         let shared_join_bytes = SHARED_JOIN_BYTES.min(query_bytes / (2 * PIECE_SHARE));
         options.optimizer.hash_join_single_partition_threshold = shared_join_bytes;
         options.optimizer.hash_join_single_partition_threshold_rows =

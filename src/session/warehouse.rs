@@ -21,6 +21,10 @@ use crate::lake::{Lake, StorageChoice};
 use crate::query::Engine;
 use crate::system::System;
 
+/// Half-used huge pages take a few hundred MiB, which a small limit has no room for.
+#[cfg(target_os = "linux")]
+const MIN_LIMIT_FOR_HUGE_PAGES: usize = 1 << 30;
+
 pub struct Config {
     pub warehouse: PathBuf,
     pub storage: StorageChoice,
@@ -44,6 +48,10 @@ impl Warehouse {
         let lake = Lake::open(&config.warehouse, &config.storage, &config.files).await?;
         let memory_limit = config.memory_limit.unwrap_or_else(default_memory_limit);
         let memory_limit = usize::try_from(memory_limit).unwrap_or(usize::MAX);
+        #[cfg(target_os = "linux")]
+        if memory_limit < MIN_LIMIT_FOR_HUGE_PAGES {
+            forgo_huge_pages();
+        }
         let result_bytes = memory_limit / results::MEMORY_SHARE;
         let engine = Arc::new(Engine::new(lake.clone(), memory_limit - result_bytes)?);
         let results = Arc::new(Results::new(result_bytes));
@@ -113,4 +121,17 @@ fn default_memory_limit() -> u64 {
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
     machine.cgroup_limits().map_or(machine.total_memory(), |limits| limits.total_memory) / 2
+}
+
+#[cfg(target_os = "linux")]
+fn forgo_huge_pages() {
+    use std::ffi::{c_int, c_ulong};
+
+    const PR_SET_THP_DISABLE: c_int = 41;
+    unsafe extern "C" {
+        fn prctl(option: c_int, ...) -> c_int;
+    }
+    let (on, unused): (c_ulong, c_ulong) = (1, 0);
+    // SAFETY: it takes no pointer, and only sets a flag of this process.
+    unsafe { prctl(PR_SET_THP_DISABLE, on, unused, unused, unused) };
 }

@@ -7,12 +7,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::common::JoinType;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::limit::LimitStream;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
@@ -60,11 +62,9 @@ impl SpillingJoin {
         Self { scratch, piece_bytes, metrics: ExecutionPlanMetricsSet::new(), started: Mutex::new(None) }
     }
 
-    /// Each partition must be a join by itself, and free to give its rows in any order.
+    /// Each key must be a join by itself, and the rows free to come in any order.
     pub fn suits(join: &HashJoinExec) -> bool {
-        let is_split = *join.partition_mode() == PartitionMode::Partitioned
-            || join.right().output_partitioning().partition_count() == 1;
-        is_split && !join.null_aware && join.properties().output_ordering().is_none()
+        !join.null_aware && join.properties().output_ordering().is_none()
     }
 
     fn start(&self, join: HashJoinExec, context: Arc<TaskContext>) -> Started {
@@ -77,8 +77,9 @@ impl SpillingJoin {
                 let task = SpawnedTask::spawn(execution.clone().gather(partition));
                 async move { Ok::<_, Error>(task.await??) }
             };
-            let sides = try_join_all((0..partitions).map(gather)).await?;
-            for (sender, output) in senders.into_iter().zip(execution.outputs(sides)?) {
+            let builds = execution.join.left().output_partitioning().partition_count();
+            let sides = try_join_all((0..builds).map(gather)).await?;
+            for (sender, output) in senders.into_iter().zip(execution.outputs(sides, partitions)?) {
                 drop(sender.send(output));
             }
             Ok::<(), Error>(())
@@ -141,18 +142,22 @@ impl Execution {
         Buckets::fill(side, &keys, &self.scratch, self.piece_bytes).await
     }
 
-    fn outputs(self: &Arc<Self>, sides: Vec<BuildSide>) -> Result<Vec<SendableRecordBatchStream>> {
-        let (partitions, mut held, mut spilled) = (sides.len(), Vec::new(), Vec::new());
+    fn outputs(self: &Arc<Self>, sides: Vec<BuildSide>, partitions: usize) -> Result<Vec<SendableRecordBatchStream>> {
+        let (mut held, mut spilled) = (Vec::new(), Vec::new());
         for (partition, side) in sides.into_iter().enumerate() {
             match side {
                 BuildSide::Held(left) => held.push((partition, left)),
-                BuildSide::Spilled(left) => spilled.push((partition, left)),
+                BuildSide::Spilled(left) => spilled.push((partition, Arc::new(left))),
             }
         }
         if spilled.is_empty() {
             let sides = vec![stand_in(self.join.left(), held), self.join.right().clone()];
             let join = self.join.builder().with_new_children(sides)?.build()?;
             return (0..partitions).map(|partition| join.execute(partition, self.context.clone())).collect();
+        }
+        if self.is_shared() {
+            let (_, left) = &spilled[0];
+            return (0..partitions).map(|partition| self.clone().share_in_pieces(partition, left.clone())).collect();
         }
         let probe = |partition| self.join.right().execute(partition, self.context.clone());
         let mut outputs = Vec::new();
@@ -166,10 +171,31 @@ impl Execution {
         Ok(outputs.into_iter().map(|(_, output)| output).collect())
     }
 
+    /// Whether all partitions probe one build side.
+    fn is_shared(&self) -> bool {
+        *self.join.partition_mode() == PartitionMode::CollectLeft
+    }
+
+    fn whole_probe_side(&self) -> Plan {
+        Arc::new(CoalescePartitionsExec::new(self.join.right().clone()))
+    }
+
+    /// Where a row of the build side depends on all its matches, the first partition does the whole join.
+    fn share_in_pieces(self: Arc<Self>, partition: usize, left: Arc<Buckets>) -> Result<SendableRecordBatchStream> {
+        use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
+        let right = match (*self.join.join_type(), partition) {
+            (Inner | Right | RightSemi | RightAnti | RightMark, _) => self.join.right().clone(),
+            (_, 0) => self.whole_probe_side(),
+            _ => return Ok(held_rows(self.join.schema(), Vec::new())),
+        };
+        let right = right.execute(partition, self.context.clone())?;
+        Ok(self.join_in_pieces(partition, left, right))
+    }
+
     fn join_in_pieces(
         self: Arc<Self>,
         partition: usize,
-        left: Buckets,
+        left: Arc<Buckets>,
         right: SendableRecordBatchStream,
     ) -> SendableRecordBatchStream {
         let (schema, fetch, metrics) =
@@ -193,8 +219,9 @@ impl Execution {
         left: SendableRecordBatchStream,
         right: SendableRecordBatchStream,
     ) -> Result<SendableRecordBatchStream> {
-        let sides =
-            vec![stand_in(self.join.left(), [(partition, left)]), stand_in(self.join.right(), [(partition, right)])];
+        let (probed, partition) =
+            if self.is_shared() { (self.whole_probe_side(), 0) } else { (self.join.right().clone(), partition) };
+        let sides = vec![stand_in(self.join.left(), [(partition, left)]), stand_in(&probed, [(partition, right)])];
         self.join.builder().reset_state().with_new_children(sides)?.build()?.execute(partition, self.context.clone())
     }
 }

@@ -1,7 +1,8 @@
 //! Shares out the memory of all running queries.
 //!
-//! Operators that can spill are refused early, because spilling itself takes memory. The last of the pool is kept
-//! for small requests, so that a query that is too large fails alone.
+//! Operators that can spill are refused early, because spilling itself takes memory. Merging what was spilled takes
+//! all that it is given, so the few batches that any operator needs to go on may overdraw the pool. The smallest
+//! requests may overdraw it most, so that a query that is too large fails alone.
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,6 +13,11 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 
 const SMALL_BYTES: usize = 2 << 20;
+const MIN_SPILLED_BYTES: usize = 8 << 20;
+const MIN_WORKING_BYTES: usize = 32 << 20;
+const MIN_OVERDRAFT_BYTES: usize = 48 << 20;
+/// These hold a batch or two of each partition, and cannot do with less.
+const PARTITION_MERGERS: [&str; 2] = ["SortPreservingMergeExec", "RepartitionExec[Merge"];
 
 #[derive(Debug)]
 pub struct Pool {
@@ -28,11 +34,19 @@ impl Pool {
 
     /// How full this request may leave the pool.
     fn ceiling(&self, reservation: &MemoryReservation, additional: usize) -> usize {
-        let held = reservation.size();
-        match held.saturating_add(additional) {
-            wanted if wanted <= SMALL_BYTES => self.limit,
-            wanted if wanted > self.piece_bytes && held > 0 && reservation.consumer().can_spill() => self.limit / 5 * 2,
-            _ => self.limit / 8 * 7,
+        let (consumer, held) = (reservation.consumer(), reservation.size());
+        let wanted = held.saturating_add(additional);
+        let overdrawn = self.limit.saturating_add(MIN_OVERDRAFT_BYTES.max(self.limit / 4));
+        if wanted <= SMALL_BYTES {
+            overdrawn.saturating_add(self.limit / 8)
+        } else if consumer.can_spill() && held > self.piece_bytes.max(MIN_SPILLED_BYTES) {
+            self.limit / 5 * 2
+        } else if wanted <= MIN_WORKING_BYTES.max(2 * self.piece_bytes)
+            || PARTITION_MERGERS.iter().any(|name| consumer.name().starts_with(name))
+        {
+            overdrawn
+        } else {
+            self.limit / 8 * 7
         }
     }
 }
@@ -97,7 +111,8 @@ mod tests {
             while reservation.try_grow(step).is_ok() {}
             reservation
         };
-        let (sort, join, lookup) = (fill(true, 1 << 20), fill(false, 1 << 20), fill(false, 1 << 10));
-        assert_eq!([sort.size(), join.size(), lookup.size()], [32 << 20, 38 << 20, SMALL_BYTES]);
+        let large = [fill(true, 1 << 20), fill(false, 1 << 20), fill(false, 1 << 20), fill(false, 1 << 20)];
+        assert_eq!(large.each_ref().map(|reservation| reservation.size() >> 20), [32, 38, 32, 26]);
+        assert_eq!(fill(false, 1 << 10).size(), SMALL_BYTES);
     }
 }
