@@ -23,8 +23,9 @@ pub struct Dataflow {
     pub materialized_view: bool,
     pub reads: Vec<Id>,
     pub writes: Vec<Id>,
-    /// By step, as is `taken`.
+    /// By step.
     pub loads: BTreeMap<String, Load>,
+    /// By the table that the files went to.
     pub taken: BTreeMap<String, Arc<Taken>>,
     pub lineage: Vec<Edge>,
     /// The definition's text after `SCHEDULE`.
@@ -74,10 +75,13 @@ pub enum Seen {
     Whole(String),
 }
 
-/// What the `new_files_only` readers of one step have read.
+/// What the `new_files_only` readers have given one table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Taken {
-    pub files: Revisions,
+    /// By step, and then by reader. Each lists its folder at its own moment, so none can speak for another.
+    pub files: BTreeMap<String, BTreeMap<String, Revisions>>,
+    /// Those of readers that are no longer in the dataflow.
+    pub earlier: Revisions,
     /// By reader, the name and Arrow type of each column that it gave last.
     pub columns: BTreeMap<String, Vec<(String, String)>>,
 }

@@ -7,7 +7,7 @@ use lakewire_catalog::{Id, Load, Node, Progress, RejectedRow};
 use super::checks::Checks;
 use super::destination::Destination;
 use super::history::{self, Mode};
-use super::incremental::{Outline, Pass, obstacle, reason_for_full};
+use super::incremental::{Outline, Pass, Removed, obstacle, reason_for_full};
 use super::merge::{self, Ties};
 use super::skipping::{Decision, Occasion, digest};
 use super::steps::{BoundStep, Needs, within_step};
@@ -25,6 +25,8 @@ pub struct Job {
     pub step: BoundStep,
     pub needs: Needs,
     pub is_read_later: bool,
+    /// Whether others have changed the table since the last load.
+    pub is_disturbed: bool,
     /// The step's last load, and afterwards the one to remember.
     pub load: Option<Load>,
     pub rejected: Vec<RejectedRow>,
@@ -46,13 +48,6 @@ impl Job {
         let (started, name, bound) = (Instant::now(), self.step.report.step.clone(), self.step.clone());
         let named = |error| within_step(error, &name, &[]);
         let decision = self.decide(tables).await.map_err(named)?;
-        let missed: usize = bound.inputs.arrivals.iter().map(|(_, arrivals)| arrivals.passed_over).sum();
-        if missed > 0 && self.load.is_none() {
-            let table = &self.written.table;
-            tables.notify(format!(
-                "{table} lacks the {missed} files read before it was added; REFRESH ... RESET loads them"
-            ));
-        }
         let (table, mode) = match decision {
             Decision::Skip(reason) => (self.skip(tables, reason).await.map_err(named)?, None),
             Decision::Run(reason) => (self.recompute(tables, Mode::Full, reason).await?, Some(Mode::Full)),
@@ -125,6 +120,7 @@ impl Job {
         let existing = destination.existing.map(|table| table.id);
         self.step.report.destination = Some(name);
         self.load.take_if(|last| Some(last.table) != existing);
+        self.is_disturbed = self.load.as_ref().is_some_and(|last| last.contents != contents);
         Ok(self.step.inputs.decide(self.occasion, self.written.method, self.load.as_ref(), contents.as_deref()))
     }
 
@@ -226,11 +222,16 @@ impl Job {
         let mut pass = Pass::new(tables, &outline, last.as_ref());
         let (changes, progress) = pass.advance().await?;
         let columns = columns::matching(&self.step.result, &table)?;
-        // A merge never takes a row out because its source did.
-        if let Some(plan) = changes.removed.filter(|_| self.written.method == Method::Replace) {
-            let removed =
-                pass.tables.binder().without_dropped(&Query { plan, schema: schema.clone() }, &self.written)?;
-            pass.remove(&table, &removed, &columns).await?;
+        match changes.removed {
+            // A merge never takes a row out because its source did.
+            _ if self.written.method == Method::Merge => {}
+            Removed::None => {}
+            Removed::Rows(plan) => {
+                let rows = Query { plan, schema: schema.clone() };
+                let rows = pass.tables.binder().without_dropped(&rows, &self.written)?;
+                pass.remove(&table, &rows, &columns).await?;
+            }
+            Removed::All => pass.tables.empty(&table, "DELETE").await?,
         }
         let put = match changes.added {
             Some(plan) => {
@@ -256,11 +257,12 @@ impl Job {
         let rows = checks.screen(&tables.environment.engine, rows).await?;
         let put = match &self.written.merge {
             Some(merge) => {
-                let ties = match self.step.inputs.corrects(self.load.as_ref(), &filled(table, columns)) {
-                    true => Ties::Incoming,
-                    false if self.step.inputs.volatile => Ties::Stored,
-                    false => Ties::Refused,
-                };
+                let ties =
+                    match self.is_disturbed || self.step.inputs.corrects(self.load.as_ref(), &filled(table, columns)) {
+                        true => Ties::Incoming,
+                        false if self.step.inputs.volatile => Ties::Stored,
+                        false => Ties::Refused,
+                    };
                 let (rows_read, rows_written) = merge::apply(tables, table, &rows, merge, ties).await?;
                 Put { rows_read, rows_written, files: None }
             }
