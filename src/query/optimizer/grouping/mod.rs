@@ -1,8 +1,9 @@
-//! A quicker first step for grouping by text or by several columns.
+//! A quicker first step for grouping by text, by an integer or by several columns.
 //!
 //! DataFusion hashes and compares the keys of every row. Reports group by few values, so here only the first row of a
-//! batch with each combination of keys is looked up.
+//! batch with each combination of keys is looked up. Integers that lie close together index an array instead.
 
+mod dense;
 mod partial;
 mod repeats;
 
@@ -23,6 +24,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use self::dense::DenseKeys;
 use self::partial::Partial;
 
 #[derive(Debug)]
@@ -52,7 +54,7 @@ fn suits(aggregate: &AggregateExec) -> bool {
         && aggregate.properties().output_ordering().is_none()
         && aggregate.aggr_expr().iter().all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty())
         && types().all(repeats::supports)
-        && (by.expr().len() > 1 || types().any(|data_type| data_type.is_string()))
+        && (by.expr().len() > 1 || types().any(|data_type| data_type.is_string() || DenseKeys::supports(data_type)))
 }
 
 #[derive(Debug)]
