@@ -7,7 +7,7 @@
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
@@ -42,19 +42,20 @@ pub(super) struct Key {
 pub struct ColumnCache {
     columns: Cache<Key, Batches, Bytes>,
     /// For a column that is not cached: when it was last read, and how often.
-    read_before: Cache<u64, (usize, u32)>,
-    /// Counts reads.
-    clock: AtomicUsize,
+    read_before: Cache<u64, (u64, u32)>,
+    /// Counts the bytes that are read, from the cache or not.
+    clock: AtomicU64,
 }
 
 impl ColumnCache {
     pub fn new(bytes: usize) -> Self {
         let columns = Cache::with_weighter((bytes / TYPICAL_ENTRY_BYTES).clamp(1, 1 << 20), bytes as u64, Bytes);
-        Self { columns, read_before: Cache::new(REMEMBERED_READS), clock: AtomicUsize::new(0) }
+        Self { columns, read_before: Cache::new(REMEMBERED_READS), clock: AtomicU64::new(0) }
     }
 
-    pub(super) fn get(&self, key: &Key) -> Option<Batches> {
-        self.clock.fetch_add(1, Ordering::Relaxed);
+    /// `bytes` is about what the column takes, or would take.
+    pub(super) fn get(&self, key: &Key, bytes: u64) -> Option<Batches> {
+        self.clock.fetch_add(bytes, Ordering::Relaxed);
         self.columns.get(key)
     }
 
@@ -64,7 +65,7 @@ impl ColumnCache {
         let (now, before) = (self.clock.load(Ordering::Relaxed), self.read_before.remove(&hash).map(|(_, read)| read));
         let has_room = || self.columns.weight() < self.columns.capacity() / HEADROOM * (HEADROOM - 1);
         let admitted = before.is_some_and(|(then, misses)| {
-            has_room() || now.saturating_sub(then) < self.columns.len() || misses >= PATIENCE
+            has_room() || now.saturating_sub(then) < self.columns.capacity() / 2 || misses >= PATIENCE
         });
         if !admitted {
             self.read_before.insert(hash, (now, before.map_or(1, |(_, misses)| misses + 1)));

@@ -80,14 +80,15 @@ impl Feed {
     fn new(group: &RowGroup, position: usize, cache: Option<&ColumnCache>) -> Self {
         let data_type = group.file.scan.schema.field(position).data_type();
         // A nested column's values also depend on how its members are mapped.
-        let (Some(cache), Source::Stored { root, .. }, false) =
+        let (Some(cache), Source::Stored { root, leaves }, false) =
             (cache, &group.file.sources[position], data_type.is_nested())
         else {
             return Self::Uncached;
         };
         let key =
             Key { file: group.file.key.clone(), row_group: group.index, root: *root, data_type: data_type.clone() };
-        match cache.get(&key) {
+        let sizes = group.metadata().columns()[leaves.clone()].iter().map(|chunk| chunk.uncompressed_size() as u64);
+        match cache.get(&key, sizes.fold(group.stored_rows(), u64::max)) {
             Some(batches) => Self::Cached(batches),
             None if cache.admits(&key) => Self::Filling(key, Vec::new()),
             None => Self::Uncached,
