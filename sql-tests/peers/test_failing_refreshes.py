@@ -78,8 +78,8 @@ def test_a_scheduled_refresh_is_retried_until_it_succeeds(server, db, hook):
 
     [success] = eventually(lambda: refreshes(db, "flow", trigger="retry", status="succeeded"))
     assert attempts(db)[:2] == [("schedule", "failed"), ("retry", "failed")]
-    first = eventually(lambda: hook.posts)[0].body
-    assert (first["refresh_id"], first["status"]) == (success.id, "succeeded")
+    eventually(lambda: any(post.body["refresh_id"] == success.id for post in hook.posts))
+    assert {post.body["status"] for post in hook.posts} == {"succeeded"}
 
 
 def test_a_refresh_in_a_transaction_block_is_not_retried(db):

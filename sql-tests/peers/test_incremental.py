@@ -96,7 +96,10 @@ def test_small_changes_flow_from_step_to_step(server, db, random, rounds):
     ]
     second = [Step("downstream", SHAPES["totals"].format(a=checked.table))]
     flows = [Dataflow("first", first), Dataflow("second", second)]
-    assert other_than("incremental", change_a_little_each_round(db, random, rounds, sources, flows)) == {}
+    seen = change_a_little_each_round(db, random, rounds, sources, flows)
+    # There are so few groups that a round may change most of them.
+    assert "more than half" in seen["from_groups"].pop("full", "more than half")
+    assert other_than("incremental", seen) == {}
 
 
 @pytest.mark.parametrize("case", range(4))

@@ -8,6 +8,7 @@ from random import Random
 import psycopg
 import pytest
 
+from flows.gate import Gate
 from lakebench.server import Server
 
 DATAFLOW = """CREATE DATAFLOW flow AS
@@ -67,3 +68,21 @@ def test_clients_that_refresh_at_once(server, db):
     with ThreadPoolExecutor() as pool:
         list(pool.map(feed, [range(start, 12, 3) for start in range(3)]))
     check_caught_up(db)
+
+
+def test_a_file_that_lands_between_two_steps_reaches_both(server, db, postgres):
+    gate = Gate(db, postgres)
+    (server.files / "drop").mkdir()
+    (server.files / "drop" / "a.csv").write_text("x,y\n1,10\n")
+    arrived = "read_csv('drop', new_files_only => true)"
+    db.execute(f"""CREATE DATAFLOW halves AS
+        first AS (SELECT x * n AS n FROM {arrived}, ({gate.query}) AS gate) INTO log APPEND,
+        second AS (SELECT y AS n FROM {arrived}) INTO log APPEND WITH NO DATA""")
+    with ThreadPoolExecutor() as pool, server.connect() as other:
+        with gate:
+            refresh = pool.submit(other.execute, "REFRESH DATAFLOW halves")
+            gate.await_waiting(1)
+            (server.files / "drop" / "b.csv").write_text("x,y\n2,20\n")
+        refresh.result()
+    db.execute("REFRESH DATAFLOW halves")
+    assert db.execute("SELECT n FROM log ORDER BY n").fetchall() == [(1,), (2,), (10,), (20,)]
