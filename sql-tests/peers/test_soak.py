@@ -63,7 +63,9 @@ def test_no_error_and_flat_memory(binary, tmp_path, pytestconfig):
     jobs = [(advancing(writer), 0.3) for writer in writers] + [(cancel, 2)] * CANCELLERS
     readers = [report, report, report, read_what_changes]
     jobs += [(readers[n % len(readers)], LONGEST_PAUSE_SECONDS) for n in range(CONNECTIONS - len(jobs))]
-    server = Server(binary, tmp_path / "server", tmp_path, LAKEWIRE_MAINTENANCE_SECONDS="2")
+    # A small limit, so that the caches are full early on.
+    options = ["--memory-limit", "128MiB"]
+    server = Server(binary, tmp_path / "server", tmp_path, options, LAKEWIRE_MAINTENANCE_SECONDS="2")
     ended = threading.Event()
 
     def attend(number, db):
