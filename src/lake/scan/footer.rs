@@ -15,17 +15,22 @@ use quick_cache::sync::Cache;
 
 use crate::error::{Error, Result, SqlState};
 use crate::lake::file::DataFile;
+use crate::lake::memory;
 use crate::storage::Location;
 
-const CACHE_BYTES: u64 = 128 << 20;
+const CACHE_SHARE: usize = 8;
+const MIN_CACHE_BYTES: usize = 8 << 20;
+const MAX_CACHE_BYTES: usize = 128 << 20;
 const EXPECTED_FILES: usize = 16 << 10;
 /// Most footers fit in this much of the end of a file, and so take one request.
 const TAIL_BYTES: u64 = 64 << 10;
 /// A footer's length and the magic number, which end a file.
 const TRAILER_BYTES: usize = 8;
 
-static CACHE: LazyLock<Cache<FileKey, ArrowReaderMetadata, FooterBytes>> =
-    LazyLock::new(|| Cache::with_weighter(EXPECTED_FILES, CACHE_BYTES, FooterBytes));
+static CACHE: LazyLock<Cache<FileKey, ArrowReaderMetadata, FooterBytes>> = LazyLock::new(|| {
+    let bytes = memory::share(CACHE_SHARE, MIN_CACHE_BYTES, MAX_CACHE_BYTES);
+    Cache::with_weighter(EXPECTED_FILES, bytes as u64, FooterBytes)
+});
 
 /// Names one state of a file's content.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
