@@ -34,8 +34,8 @@ def tpch(bench: Bench) -> Iterator[Result]:
     queries = _read("tpch.sql", fraction=f"{0.0001 / bench.data.scale:.10f}")
     rounds = [queries] * (bench.runs + 1)
     first, warm, rss = time_lakewire(bench, rounds)
-    on_files, on_tables = _warm_peers(bench, "tpch", rounds, files_target=2)
-    yield Result("tpch, warm", warm, rss, [on_files, on_tables])
+    on_files, *others = _warm_peers(bench, "tpch", rounds, files_target=2)
+    yield Result("tpch, warm", warm, rss, [on_files, *others])
     # A server has one first run, so this is one sample of each query. DuckDB decodes the files every time.
     yield Result("tpch, first run", first, rss, [Peer(on_files.name, on_files.timing, target=1)])
 
@@ -80,17 +80,17 @@ def time_lakewire(
 def time_duckdb(
     bench: Bench, kind: Literal["VIEW", "TABLE"], rounds: list[Queries], setup: str = ""
 ) -> Timing:
-    # Closed at once, since at a large scale its tables would crowd Lakewire out of memory.
     with bench.duck_with(kind) as db:
         db.execute(setup)
         return play(db, rounds)[1]
 
 
 def _warm_peers(bench: Bench, workload: str, rounds: list[Queries], files_target: float) -> list[Peer]:
-    return [
-        bench.peer(workload, "DuckDB, files", files_target, lambda: time_duckdb(bench, "VIEW", rounds)),
-        bench.peer(workload, "DuckDB, own tables", 1, lambda: time_duckdb(bench, "TABLE", rounds)),
-    ]
+    """DuckDB's own tables are left out above scale 1, where loading them takes minutes."""
+    files = bench.peer(workload, "DuckDB, files", files_target, lambda: time_duckdb(bench, "VIEW", rounds))
+    if bench.data.scale > 1:
+        return [files]
+    return [files, bench.peer(workload, "DuckDB, own tables", 1, lambda: time_duckdb(bench, "TABLE", rounds))]
 
 
 def play(
