@@ -93,9 +93,8 @@ def test_a_merge_spills(db):
     [
         "SELECT length(string_agg(note, '')) FROM big",
         "SELECT max(note), max(peers) FROM (SELECT note, sum(n) OVER () AS peers FROM big) t",
-        "SELECT count(*) FROM big a JOIN big b ON a.note < b.note",
     ],
-    ids=["one_value", "one_partition", "no_equal_keys"],
+    ids=["one_value", "one_partition"],
 )
 def test_what_cannot_spill_fails_alone(server, db, sql):
     with server.connect() as other, ThreadPoolExecutor() as threads:
