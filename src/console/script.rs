@@ -155,10 +155,6 @@ impl Worker {
     }
 
     fn fail(&mut self, error: Error) -> Error {
-        let cause = error.report().cause.as_deref();
-        if cause.is_some() || *error.code() == SqlState::INTERNAL_ERROR {
-            tracing::error!(%error, cause, "a statement failed unexpectedly");
-        }
         self.session.note_error(&error);
         self.session.fail();
         self.session.show_idle();

@@ -62,9 +62,8 @@ impl<'a> Elsewhere<'a> {
         last.take_if(|last| last.contents.as_ref() != Some(&self.place));
         let method = self.written.method;
         let (mode, reason) = match step.inputs.decide(occasion, method, last.as_ref(), Some(&self.place)) {
-            Decision::Run(reason) => (Mode::Full, reason),
+            Decision::Run(mode, reason) => (mode, reason),
             Decision::Advance => (Mode::Full, "its inputs changed"),
-            Decision::TakeNewFiles => (Mode::Incremental, "there are new files"),
             Decision::Skip(_) if method == Method::Replace && occasion != Occasion::DeployWithNoData => {
                 (Mode::Full, "its table may have changed")
             }

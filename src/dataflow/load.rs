@@ -50,10 +50,7 @@ impl Job {
         let decision = self.decide(tables).await.map_err(named)?;
         let (table, mode) = match decision {
             Decision::Skip(reason) => (self.skip(tables, reason).await.map_err(named)?, None),
-            Decision::Run(reason) => (self.recompute(tables, Mode::Full, reason).await?, Some(Mode::Full)),
-            Decision::TakeNewFiles => {
-                (self.recompute(tables, Mode::Incremental, "there are new files").await?, Some(Mode::Incremental))
-            }
+            Decision::Run(mode, reason) => (self.recompute(tables, mode, reason).await?, Some(mode)),
             Decision::Advance => {
                 let untouched = tables.transaction.clone();
                 history::ran(&mut self.step.report, Mode::Incremental, "its inputs changed", 0, 0);
@@ -81,8 +78,7 @@ impl Job {
         let table = self.destination(tables)?.existing.ok_or_else(|| Error::internal("a dataflow's table is gone"))?;
         let (mode, reason) = match decision {
             Decision::Skip(reason) => (None, reason.into()),
-            Decision::Run(reason) => (Some(Mode::Full), reason.into()),
-            Decision::TakeNewFiles => (Some(Mode::Incremental), "there are new files".into()),
+            Decision::Run(mode, reason) => (Some(mode), reason.into()),
             Decision::Advance => {
                 let checked = async {
                     let outline = self.outline()?;

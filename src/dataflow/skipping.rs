@@ -8,6 +8,7 @@ use itertools::Itertools;
 use lakewire_catalog::{Id, Load};
 use sha2::{Digest, Sha256};
 
+use super::history::Mode;
 use crate::error::{Error, Result, SqlState};
 use crate::query::Reads;
 use crate::source::Arrivals;
@@ -33,11 +34,9 @@ impl Occasion {
 /// Each with the reason that the history gives.
 #[derive(Clone, Copy)]
 pub enum Decision {
-    Run(&'static str),
+    Run(Mode, &'static str),
     /// Only its inputs' rows have changed, so the result's changes will do if they can be worked out.
     Advance,
-    /// Its `new_files_only` readers have files that they have not had.
-    TakeNewFiles,
     Skip(&'static str),
 }
 
@@ -130,29 +129,30 @@ impl Inputs {
 
     /// `contents` is what [`Load::contents`] would be if it were recorded now.
     pub fn decide(&self, occasion: Occasion, method: Method, last: Option<&Load>, contents: Option<&str>) -> Decision {
-        use Decision::{Advance, Run, Skip, TakeNewFiles};
+        use Decision::{Advance, Run, Skip};
+        let full = |reason| Run(Mode::Full, reason);
         let (replaces, takes_files) = (method == Method::Replace, !self.arrivals.is_empty());
         let last = match last {
             _ if occasion == Occasion::DeployWithNoData => return Skip("WITH NO DATA"),
             _ if takes_files && !self.has_new_files() => return Skip("there is no new file"),
-            None if occasion == Occasion::Reset => return Run("RESET was asked for"),
-            None => return Run("it has not run before"),
+            None if occasion == Occasion::Reset => return full("RESET was asked for"),
+            None => return full("it has not run before"),
             Some(last) => last,
         };
         let (is_as_left, has_changed) = (last.contents.as_deref() == contents, last.sources != self.sources);
         match occasion {
-            _ if takes_files => TakeNewFiles,
-            _ if last.definition != self.definition => Run("its definition changed"),
-            _ if method != Method::Append && last.filters != self.filters.0 => Run("its definition changed"),
+            _ if takes_files => Run(Mode::Incremental, "there are new files"),
+            _ if last.definition != self.definition => full("its definition changed"),
+            _ if method != Method::Append && last.filters != self.filters.0 => full("its definition changed"),
             // The record stays as it is, so the next refresh still sees any change of inputs.
             Occasion::Deploy if !replaces => Skip("deploying it again appends nothing"),
-            _ if last.arguments != self.arguments => Run("its parameters changed"),
-            Occasion::Full if replaces => Run("FULL was asked for"),
+            _ if last.arguments != self.arguments => full("its parameters changed"),
+            Occasion::Full if replaces => full("FULL was asked for"),
             Occasion::Full if !has_changed => Skip("FULL does not append again"),
-            _ if replaces && !is_as_left => Run("its table, its owner or the time zone changed"),
-            _ if self.volatile => Run("it has a volatile function"),
+            _ if replaces && !is_as_left => full("its table, its owner or the time zone changed"),
+            _ if self.volatile => full("it has a volatile function"),
             _ if !has_changed => Skip("nothing has changed"),
-            _ if method == Method::Append || !is_as_left => Run("its inputs changed"),
+            _ if method == Method::Append || !is_as_left => full("its inputs changed"),
             _ => Advance,
         }
     }

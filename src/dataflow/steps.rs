@@ -16,7 +16,7 @@ use super::history::{self, Mode};
 use super::skipping::Inputs;
 use crate::error::{Error, Result, SqlState};
 use crate::lake::FileSet;
-use crate::query::{Feed, Input, Query, Reads, Spool, Target, plan, rows_read};
+use crate::query::{Feed, Input, Query, Reads, Spool, Target, plan};
 use crate::source::Had;
 use crate::sql::{Destination, Found, Step, TableName};
 use crate::tables::Tables;
@@ -170,8 +170,8 @@ impl Needs {
     pub async fn fill(&mut self) -> Result<()> {
         for step in &mut self.spools {
             let started = Instant::now();
-            let executed = step.spool.fill().await.map_err(|error| within_step(error, &step.name, &step.inlined))?;
-            step.filled = executed.map(|plan| (rows_read(&plan) as u64, history::micros(started)));
+            let read = step.spool.fill().await.map_err(|error| within_step(error, &step.name, &step.inlined))?;
+            step.filled = read.map(|rows| (rows, history::micros(started)));
         }
         Ok(())
     }
@@ -191,7 +191,7 @@ impl BoundStep {
     pub async fn fill(&mut self, tables: &Tables<'_>) -> Result<u64> {
         self.share(tables)?;
         let Rows::Spooled(spool) = &self.rows else { return Err(Error::internal("expected a spooled step")) };
-        Ok(spool.fill().await?.map_or(0, |plan| rows_read(&plan)) as u64)
+        Ok(spool.fill().await?.unwrap_or(0))
     }
 
     pub async fn count(&self, tables: &Tables<'_>) -> Result<u64> {

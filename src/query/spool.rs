@@ -50,8 +50,8 @@ impl Spool {
         Some(source_as_provider(&scan.source).ok()?.downcast_ref::<Self>()?.plan.clone())
     }
 
-    /// Computes the rows unless that is done. Gives the executed plan if this call did the work.
-    pub async fn fill(&self) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    /// Computes the rows unless that is done. Gives the number of rows read if this call did the work.
+    pub async fn fill(&self) -> Result<Option<u64>> {
         let mut executed = None;
         let compute = async {
             let plan = executed.insert(self.engine.compile(&self.plan).await?).clone();
@@ -66,7 +66,7 @@ impl Spool {
             Ok::<_, Error>(partitions)
         };
         self.partitions.get_or_try_init(|| compute).await?;
-        Ok(executed)
+        Ok(executed.map(|plan| super::rows_read(&plan) as u64))
     }
 }
 

@@ -151,8 +151,12 @@ impl Session {
         Ok(self.recorder.count(outcome))
     }
 
-    /// For `sys.queries`: the error that the client is told of.
+    /// For the log and `sys.queries`: the error that the client is told of.
     pub fn note_error(&self, error: &Error) {
+        let cause = error.report().cause.as_deref();
+        if cause.is_some() || *error.code() == SqlState::INTERNAL_ERROR {
+            tracing::error!(%error, cause, "a statement failed unexpectedly");
+        }
         self.recorder.fail(error);
     }
 

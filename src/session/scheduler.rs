@@ -101,7 +101,7 @@ impl Follower {
 
     /// A change counts once two looks agree on it, so that a file is not read while it is being written.
     async fn look(&mut self, dataflow: &Dataflow) -> Result<Duration> {
-        let (started, session) = (Instant::now(), self.connect(dataflow, CancellationToken::new())?);
+        let (started, session) = (Instant::now(), self.connect(dataflow)?);
         let updates = session.updates(dataflow, self.warehouse.closing.child_token()).await;
         drop(session);
         // A source that cannot be read sets off one refresh, which reports that.
@@ -122,15 +122,15 @@ impl Follower {
         Ok(pause)
     }
 
-    fn connect(&self, dataflow: &Dataflow, hangup: CancellationToken) -> Result<Session> {
+    fn connect(&self, dataflow: &Dataflow) -> Result<Session> {
         let parameters = vec![("application_name".into(), "lakewire scheduler".into())];
         let user = self.warehouse.engine.lake.catalog().role_name(dataflow.access.owner);
-        Ok(self.warehouse.connect(&Identity { user, address: None, parameters }, hangup)?.0)
+        Ok(self.warehouse.connect(&Identity { user, address: None, parameters }, CancellationToken::new())?.0)
     }
 
     /// A failure is in the history, and stops no schedule.
     async fn refresh(&self, dataflow: &Dataflow, trigger: &'static str) -> Result<()> {
-        let mut session = self.connect(dataflow, CancellationToken::new())?;
+        let mut session = self.connect(dataflow)?;
         session.show_active(&format!("REFRESH DATAFLOW {}", sql::quote(&dataflow.name)));
         let (statement, canceller) = (Statement::Refresh(sql::Refresh::routine(&dataflow.name)), session.canceller());
         let mut refreshing = Box::pin(session.refresh(&statement, &[], true, trigger));

@@ -63,8 +63,7 @@ impl<'a> Mail<'a> {
 
         let (host, port) =
             (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.port().unwrap_or(SUBMISSION_PORT));
-        let address =
-            transport::look_up(host.to_owned()).await.map_err(failure)?.min_by_key(|address| address.is_ipv6());
+        let address = transport::permitted_addresses(host, port).await?.into_iter().min_by_key(|found| found.is_ipv6());
         let address = address.ok_or_else(|| failure(format!("\"{host}\" has no address")))?.ip();
         let tls = match port {
             _ if address.is_loopback() => Tls::None,

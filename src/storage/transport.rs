@@ -119,7 +119,7 @@ impl Resolve for GuardedResolver {
     }
 }
 
-pub async fn look_up(host: String) -> Result<Addrs, Box<dyn std::error::Error + Send + Sync>> {
+async fn look_up(host: String) -> Result<Addrs, Box<dyn std::error::Error + Send + Sync>> {
     let found: Vec<SocketAddr> = tokio::net::lookup_host((host.as_str(), 0_u16)).await?.collect();
     if found.iter().any(|address| is_metadata_ip(address.ip())) {
         return Err(refusal(&host).into());

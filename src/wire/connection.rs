@@ -197,10 +197,6 @@ impl Connection {
         match result {
             Ok(()) => Ok(false),
             Err(Fault::Statement(error)) => {
-                let cause = error.report().cause.as_deref();
-                if cause.is_some() || *error.code() == SqlState::INTERNAL_ERROR {
-                    tracing::error!(%error, cause, "a statement failed unexpectedly");
-                }
                 self.client.outbox.send(error_response("ERROR", &error));
                 self.session.note_error(&error);
                 self.session.fail();

@@ -15,7 +15,7 @@ use super::{Pass, obstacle};
 use crate::dataflow::{plans, state};
 use crate::error::{Error, Result};
 use crate::lake::{FileChanges, FileSet};
-use crate::query::{Feed, Query, plan, rows_read};
+use crate::query::{Feed, Query, plan};
 use crate::source::Parts;
 
 const COPIED_BYTES: u64 = 8 << 20;
@@ -152,7 +152,7 @@ impl Pass<'_, '_> {
             let arrived = arrived.ok_or_else(|| Error::internal("a folder has changed in no file"))?;
             let arrived = Query { schema: arrived.schema().inner().clone(), plan: arrived };
             let (added, spool) = arrived.shared(&self.tables.environment.engine)?;
-            self.rows_read += spool.fill().await?.map_or(0, |plan| rows_read(&plan)) as i64;
+            self.rows_read += spool.fill().await?.unwrap_or(0) as i64;
             let old = (parts.rows)(&changes.kept)?;
             return Ok(Versions { old, new: node.clone(), added: Some(added.plan), removed: None, is_renewed: false });
         };

@@ -22,7 +22,7 @@ pub use self::timeline::Ties;
 use super::skipping::digest;
 use super::{columns, plans, state};
 use crate::error::{Error, Result, SqlState};
-use crate::query::{Edits, Query, RowChanges, Spool, Target, names, plan, rows_read};
+use crate::query::{Edits, Query, RowChanges, Spool, Target, names, plan};
 use crate::sql::MergeOn;
 use crate::tables::{Tables, marks_prefix};
 use crate::types;
@@ -79,7 +79,7 @@ pub async fn apply(
     if Spool::behind(&rows.plan).is_none() {
         let spool;
         (rows, spool) = rows.shared(engine)?;
-        read = spool.fill().await?.map_or(0, |plan| rows_read(&plan)) as u64;
+        read = spool.fill().await?.unwrap_or(0);
     }
     let rows = shaped(tables, &rows, merge, name)?;
     let filled = columns::matching(&rows, table)?;
